@@ -1,0 +1,1 @@
+"""Image super-resolution: the same picture, larger."""

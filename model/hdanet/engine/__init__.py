@@ -1,0 +1,5 @@
+"""Pixels in, larger pixels out."""
+
+from hdanet.engine.engine import Engine
+
+__all__ = ["Engine"]

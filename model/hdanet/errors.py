@@ -1,0 +1,59 @@
+"""The errors that users meet. Other libraries' exceptions are translated into these at the boundary."""
+
+
+class HDANetError(Exception):
+    """`code` is stable, for programs. The message names the cause and is safe to show to the user."""
+
+    code = "internal_error"
+
+
+class ConfigurationError(HDANetError):
+    """A setting, a checkpoint or the device is unusable: start-up stops."""
+
+    code = "bad_configuration"
+
+
+class InputError(HDANetError):
+    """The fault lies in the image or its options, so trying again cannot help."""
+
+    code = "bad_input"
+
+
+class InvalidOption(InputError):
+    code = "invalid_option"
+
+
+class NotAnImage(InputError):
+    code = "not_an_image"
+
+
+class DamagedImage(InputError):
+    code = "damaged_image"
+
+
+class TooManyBytes(InputError):
+    code = "too_many_bytes"
+
+
+class TooManyPixels(InputError):
+    """Too many output pixels or frames."""
+
+    code = "too_many_pixels"
+
+
+class UnsuitableFormat(InputError):
+    """The output format that was asked for cannot hold the result."""
+
+    code = "unsuitable_format"
+
+
+class OutOfMemory(HDANetError):
+    """Even the smallest tile does not fit on the device."""
+
+    code = "out_of_memory"
+
+
+class DeviceLost(HDANetError):
+    """The CUDA context is broken, and only a new process can use the GPU again."""
+
+    code = "device_lost"

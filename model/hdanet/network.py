@@ -1,0 +1,137 @@
+"""HDANet, from "Hybrid Domain Attention Network for Efficient Super-Resolution".
+
+The one definition of the network: training, scoring and serving all run these modules. Equation numbers are the
+paper's; weights/README.md lists the departures from it.
+"""
+
+import math
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+
+@dataclass(frozen=True)
+class Config:
+    channels: int = 64
+    hidden: int = 48  # between a block's two convolutions
+    second_kernel: int = 3
+    attention: int = 32  # width of query, key and value in each domain
+    groups: int = 2
+    windows: tuple[tuple[int, int], ...] = ((16, 16), (8, 32), (32, 8))  # one block each
+    spatial: bool = True  # this and the next are the switches of the paper's Table 2
+    channel: bool = True
+
+    @property
+    def multiple(self) -> int:
+        """What an input's sides must be a multiple of."""
+        return math.lcm(*(side for window in self.windows for side in window))
+
+
+def conv(inputs: int, outputs: int, kernel: int = 3) -> nn.Conv2d:
+    return nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2)
+
+
+def to_windows(x: Tensor, height: int, width: int) -> Tensor:
+    """(B, C, H, W) -> (windows, height * width, C)."""
+    b, c, h, w = x.shape
+    x = x.permute(0, 2, 3, 1).reshape(b, h // height, height, w // width, width, c)
+    return x.transpose(2, 3).reshape(-1, height * width, c)
+
+
+def from_windows(x: Tensor, height: int, width: int, shape: torch.Size) -> Tensor:
+    b, c, h, w = shape
+    x = x.reshape(b, h // height, w // width, height, width, c)
+    return x.transpose(2, 3).reshape(b, h, w, c).permute(0, 3, 1, 2)
+
+
+def spatial_attention(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    """Each pixel of a window attends to every other (equations 5 to 12)."""
+    return F.scaled_dot_product_attention(q[:, None], k[:, None], v[:, None])[:, 0]
+
+
+def channel_attention(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    """Each channel attends to every other, within a window (equations 13 to 20)."""
+    scores = (q / q.shape[1]).mT @ k  # dividing first keeps the sum inside fp16's range
+    return v @ scores.softmax(-1).mT
+
+
+class HDABlock(nn.Module):
+    """Two convolutions, then attention in both domains side by side."""
+
+    def __init__(self, config: Config, window: tuple[int, int]) -> None:
+        super().__init__()
+        self.window = window
+        self.conv1 = conv(config.channels, config.hidden)
+        self.conv2 = conv(config.hidden, config.channels, config.second_kernel)
+        self.domains = [(spatial_attention, "alpha")] * config.spatial + [(channel_attention, "beta")] * config.channel
+        if self.domains:
+            width = len(self.domains) * config.attention
+            self.norm = nn.LayerNorm(config.channels)
+            self.qkv = nn.Linear(config.channels, 3 * width)
+            self.project = nn.Linear(width, config.channels, bias=False)
+        for _, gain in self.domains:
+            self.register_parameter(gain, nn.Parameter(torch.zeros(1)))
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = x + self.conv2(F.silu(self.conv1(x)))
+        if not self.domains:
+            return x
+        parts = self.qkv(self.norm(to_windows(x, *self.window))).chunk(3 * len(self.domains), -1)
+        attended = torch.cat([attend(*parts[3 * i : 3 * i + 3]) for i, (attend, _) in enumerate(self.domains)], -1)
+        # α P_s(spatial) + β P_c(channel), as one product
+        gains = torch.cat([getattr(self, gain).expand(parts[0].shape[-1]) for _, gain in self.domains])
+        return x + from_windows(F.linear(attended, self.project.weight * gains), *self.window, x.shape)
+
+
+class ResidualGroup(nn.Module):
+    def __init__(self, config: Config) -> None:
+        super().__init__()
+        self.blocks = nn.Sequential(*(HDABlock(config, window) for window in config.windows))
+        self.fuse = conv(config.channels, config.channels, 1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        fused: Tensor = self.fuse(self.blocks(x))
+        return x + fused
+
+
+class Trunk(nn.Module):
+    """Deep features and the long skip (equations 2 and 3)."""
+
+    def __init__(self, config: Config) -> None:
+        super().__init__()
+        self.groups = nn.Sequential(*(ResidualGroup(config) for _ in range(config.groups)))
+        self.fuse = conv(config.channels, config.channels, 1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        fused: Tensor = self.fuse(self.groups(x))
+        return x + fused
+
+
+class HDANet(nn.Module):
+    """(B, 3, H, W) fp32 RGB in 0..1, sides a multiple of `config.multiple` -> `scale` times as large, not clamped.
+
+    The weights may be in half precision: the input is scaled, and the residual added, in fp32.
+    """
+
+    def __init__(self, scale: int, config: Config | None = None) -> None:
+        super().__init__()
+        self.scale = scale
+        self.config = config = config or Config()
+        self.head = conv(3, config.channels)
+        self.trunk = Trunk(config)
+        self.tail = conv(config.channels, 3 * scale**2)
+
+    def shallow(self, image: Tensor) -> Tensor:
+        """Equation 1."""
+        centred = (image * 255 - 128) / 64  # 8-bit levels stay exact in bfloat16
+        features: Tensor = self.head(centred.to(self.head.weight.dtype))
+        return features
+
+    def upsample(self, features: Tensor, image: Tensor) -> Tensor:
+        detail = self.tail(features).to(image.dtype) / 16
+        return F.pixel_shuffle(detail + image.repeat_interleave(self.scale**2, 1), self.scale)
+
+    def forward(self, image: Tensor) -> Tensor:
+        return self.upsample(self.trunk(self.shallow(image)), image)

@@ -1,0 +1,45 @@
+"""The library's settings, read from `HDANET_*` variables."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, PositiveFloat, PositiveInt, ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from hdanet.errors import ConfigurationError
+
+
+class EnvironmentSettings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="HDANET_", env_ignore_empty=True, frozen=True, use_attribute_docstrings=True
+    )
+
+    @classmethod
+    def load(cls, **overrides: Any) -> Self:
+        """Read the environment. An error names the variable but not its value, which may be a secret."""
+        try:
+            return cls(**overrides)
+        except ValidationError as error:
+            faults = (
+                f"HDANET_{fault['loc'][0]}".upper() + f": {fault['msg']}" if fault["loc"] else fault["msg"]
+                for fault in error.errors()
+            )
+            raise ConfigurationError("; ".join(faults)) from None
+
+
+class Limits(EnvironmentSettings):
+    max_upload_mb: PositiveFloat = 100
+    """The largest input file, in millions of bytes."""
+    max_output_megapixels: PositiveFloat = 400
+    """The largest result, all frames together."""
+    max_frames: PositiveInt = 1000
+    """The most frames or pages in one file."""
+
+
+class EngineSettings(EnvironmentSettings):
+    device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")] = "auto"
+    """`auto` takes the first GPU if there is one."""
+    precision: Literal["auto", "fp32", "fp16", "bf16"] = "auto"
+    """`auto` is fp16 on a GPU, bf16 on a processor that has it natively, and otherwise fp32."""
+    weights_dir: Path | None = None
+    """A folder of checkpoints named like `photo-x4.safetensors`, which replace the shipped ones of the same name."""

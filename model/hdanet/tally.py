@@ -1,0 +1,32 @@
+"""The running account of one job."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+
+@dataclass
+class Tally:
+    """Written by the thread that runs the job; any other thread may read it."""
+
+    check: Callable[[], None] = lambda: None
+    """Called on the job's thread between batches. What it raises stops the job and withdraws its waiting tiles."""
+
+    expected_pixels: int = 0
+    """Input pixels that the engine will be given, over all frames and alpha planes."""
+    done_pixels: int = 0
+    skipped_pixels: int = 0
+    """Those of `done_pixels` that were flat and never met the network."""
+    network_pixels: int = 0
+    """What the network ran on, overlap and padding included."""
+    tiles: int = 0
+
+    decode_seconds: float = 0
+    inference_seconds: float = 0
+    """Time spent waiting for the engine, other jobs' turns included."""
+    gpu_seconds: float = 0
+    """This job's share, by pixels, of its batches' CUDA-event time."""
+    encode_seconds: float = 0
+
+    @property
+    def progress(self) -> float:
+        return min(1, self.done_pixels / self.expected_pixels) if self.expected_pixels else 0

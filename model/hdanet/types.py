@@ -1,0 +1,15 @@
+"""Names that every layer uses. Cheap to import."""
+
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+Scale = Literal[2, 3, 4]
+Model = Literal["clean", "photo"]
+SCALES: tuple[Scale, ...] = get_args(Scale)
+MODELS: tuple[Model, ...] = get_args(Model)
+
+Pixels: TypeAlias = "NDArray[np.unsignedinteger[Any]]"
+"""(height, width, channels), uint8 or uint16, using the type's full range."""

@@ -1,0 +1,1 @@
+"""The worker: RQ slots around one engine."""
