@@ -1,0 +1,3 @@
+from hdanet_cli.main import main
+
+main()
