@@ -1,0 +1,65 @@
+"""One step of learning. On CUDA the network and its loss are compiled and run in bfloat16."""
+
+import torch
+from torch import Tensor
+
+from hdanet.network import HDANet
+from hdanet.training.jpeg import TO_YCC
+from hdanet.training.optimiser import Optimiser
+from hdanet.training.perceptual import Perceptual
+from hdanet.training.recipe import Recipe
+
+OUTLIER = 0.15  # a patch's error counts logarithmically past this
+
+
+class Learner:
+    def __init__(self, recipe: Recipe, start: HDANet | None, device: torch.device) -> None:
+        self._recipe, self._device = recipe, device
+        self.network = _initial(recipe, start).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.optimiser = Optimiser(self.network)
+        self._perceptual = Perceptual(recipe.vgg).to(device) if recipe.perceptual else None
+        self._luma = TO_YCC[0].view(3, 1, 1).to(device)
+        # Whatever the batch, the pixel-sharp pairs together weigh a sixteenth as much as the pictures.
+        shares = [16 / recipe.batch] * recipe.batch + [1 / recipe.graphics] * recipe.graphics
+        self._shares = torch.tensor(shares, device=device) / 17
+        self._squared = torch.zeros((), device=device)  # a tensor, so that its schedule causes no recompiling
+        self._loss = self.loss
+        if device.type == "cuda":
+            torch.backends.cudnn.benchmark = True
+            torch.backends.cuda.enable_cudnn_sdp(False)
+            # That fusion is reported to give wrong gradients in torch 2.11.
+            self._loss = torch.compile(self.loss, dynamic=False, options={"triton.mix_order_reduction": False})
+
+    def step(self, small: Tensor, large: Tensor, step: int, progress: float) -> Tensor:
+        """Returns the loss, without waiting for the device."""
+        self._squared.fill_(self._recipe.squared_at(progress))
+        with torch.autocast(self._device.type, torch.bfloat16, enabled=self._device.type == "cuda"):
+            loss = self._loss(small, large)
+        torch.autograd.backward(loss)
+        self.optimiser.step(self._recipe.rate_at(step, progress))
+        return loss.detach()
+
+    def loss(self, small: Tensor, large: Tensor) -> Tensor:
+        result = self.network(small)
+        error = result - large
+        luma = (error * self._luma).sum(1)
+        rms = (0.75 * luma.square().mean((1, 2)) + 0.25 * error.square().mean((1, 2, 3)) + 1e-6).sqrt()
+        each = torch.lerp(error.abs().mean((1, 2, 3)), rms, self._squared)
+        each = torch.where(each < OUTLIER, each, OUTLIER * (1 + (each.clamp(min=OUTLIER) / OUTLIER).log()))
+        loss = (each * self._shares).sum()
+        if self._perceptual:  # on the pictures alone: text and codes must gain no texture
+            batch = self._recipe.batch
+            loss = loss + self._recipe.perceptual * self._perceptual(result[:batch], large[:batch]).mean()
+        return loss
+
+
+def _initial(recipe: Recipe, start: HDANet | None) -> HDANet:
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(recipe.seed % 2**63)
+        network = HDANet(recipe.scale, recipe.network)
+    for parameter in network.tail.parameters():  # so that a new network starts as nearest-neighbour, without noise
+        torch.nn.init.zeros_(parameter)
+    if start:
+        for part in ("head", "trunk", "tail") if start.scale == recipe.scale else ("head", "trunk"):
+            network.get_submodule(part).load_state_dict(start.get_submodule(part).state_dict())
+    return network
