@@ -74,26 +74,51 @@ class HDABlock(nn.Module):
         for _, gain in self.domains:
             self.register_parameter(gain, nn.Parameter(torch.zeros(1)))
 
+    @property
+    def reach(self) -> int:
+        """How far from a pixel `convolve` looks."""
+        return self.conv1.kernel_size[0] // 2 + self.conv2.kernel_size[0] // 2
+
     def forward(self, x: Tensor) -> Tensor:
-        x = x + self.conv2(F.silu(self.conv1(x)))
+        return self.attend(self.convolve(x))
+
+    def convolve(self, x: Tensor) -> Tensor:
+        local: Tensor = self.conv2(F.silu(self.conv1(x)))
+        return x + local
+
+    def attend(self, x: Tensor) -> Tensor:
+        """No pixel looks beyond its own window."""
         if not self.domains:
             return x
         parts = self.qkv(self.norm(to_windows(x, *self.window))).chunk(3 * len(self.domains), -1)
         attended = torch.cat([attend(*parts[3 * i : 3 * i + 3]) for i, (attend, _) in enumerate(self.domains)], -1)
-        # α P_s(spatial) + β P_c(channel), as one product
-        gains = torch.cat([getattr(self, gain).expand(parts[0].shape[-1]) for _, gain in self.domains])
-        return x + from_windows(F.linear(attended, self.project.weight * gains), *self.window, x.shape)
+        return x + from_windows(F.linear(attended, self.projection()), *self.window, x.shape)
+
+    def projection(self) -> Tensor:
+        """α P_s(spatial) + β P_c(channel), as the weights of one product."""
+        width = self.project.in_features // len(self.domains)
+        return self.project.weight * torch.cat([getattr(self, gain).expand(width) for _, gain in self.domains])
+
+
+class Skip(nn.Conv2d):
+    """Fuses deep features with a 1×1 convolution, and adds those that they were made from."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__(channels, channels, 1)
+
+    def forward(self, deep: Tensor, shallow: Tensor) -> Tensor:  # type: ignore[override]
+        return shallow + super().forward(deep)
 
 
 class ResidualGroup(nn.Module):
     def __init__(self, config: Config) -> None:
         super().__init__()
         self.blocks = nn.Sequential(*(HDABlock(config, window) for window in config.windows))
-        self.fuse = conv(config.channels, config.channels, 1)
+        self.fuse = Skip(config.channels)
 
     def forward(self, x: Tensor) -> Tensor:
-        fused: Tensor = self.fuse(self.blocks(x))
-        return x + fused
+        fused: Tensor = self.fuse(self.blocks(x), x)
+        return fused
 
 
 class Trunk(nn.Module):
@@ -102,11 +127,11 @@ class Trunk(nn.Module):
     def __init__(self, config: Config) -> None:
         super().__init__()
         self.groups = nn.Sequential(*(ResidualGroup(config) for _ in range(config.groups)))
-        self.fuse = conv(config.channels, config.channels, 1)
+        self.fuse = Skip(config.channels)
 
     def forward(self, x: Tensor) -> Tensor:
-        fused: Tensor = self.fuse(self.groups(x))
-        return x + fused
+        fused: Tensor = self.fuse(self.groups(x), x)
+        return fused
 
 
 class HDANet(nn.Module):
@@ -130,8 +155,11 @@ class HDANet(nn.Module):
         return features
 
     def upsample(self, features: Tensor, image: Tensor) -> Tensor:
-        detail = self.tail(features).to(image.dtype) / 16
-        return F.pixel_shuffle(detail + image.repeat_interleave(self.scale**2, 1), self.scale)
+        return self.assemble(self.tail(features), image)
+
+    def assemble(self, detail: Tensor, image: Tensor) -> Tensor:
+        """Add the tail's output to the repeated input pixels."""
+        return F.pixel_shuffle(detail.to(image.dtype) / 16 + image.repeat_interleave(self.scale**2, 1), self.scale)
 
     def forward(self, image: Tensor) -> Tensor:
         return self.upsample(self.trunk(self.shallow(image)), image)

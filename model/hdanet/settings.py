@@ -43,3 +43,11 @@ class EngineSettings(EnvironmentSettings):
     """`auto` is fp16 on a GPU, bf16 on a processor that has it natively, and otherwise fp32."""
     weights_dir: Path | None = None
     """A folder of checkpoints named like `photo-x4.safetensors`, which replace the shipped ones of the same name."""
+    tile: Annotated[int, Field(ge=96, le=2048, multiple_of=32)] = 640
+    """No tile has more pixels than a square of this side. Smaller tiles take less memory, and waste more on overlap."""
+    batch_megapixels: PositiveFloat | None = None
+    """Tiles are batched up to this many pixels. Unset: 1 on a GPU, and 0.07 on a CPU, which gains little from more."""
+    threads: PositiveInt | None = None
+    """Threads for the network on a CPU. Unset: one for each core, within a container's CPU limit."""
+    compile: bool = True
+    """A GPU worker compiles the network in the background, and changes over if the result agrees and is faster."""

@@ -1,16 +1,24 @@
 """The one way from decoded pixels to enlarged pixels."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable, Generator
+from concurrent.futures import wait
+from itertools import islice
 
 import numpy as np
 import torch
 
-from hdanet import checkpoints
-from hdanet.network import HDANet
+from hdanet.engine import tiling
+from hdanet.engine.batcher import Batcher, Request
+from hdanet.engine.cpu.runner import CpuRunner
+from hdanet.engine.cuda import CudaRunner
+from hdanet.engine.runner import Runner
 from hdanet.settings import EngineSettings
 from hdanet.tally import Tally
 from hdanet.types import MODELS, SCALES, Model, Pixels
+
+CHECK_SECONDS = 0.2  # between looks at a waiting job's cancel flag and deadline
 
 
 class Engine:
@@ -18,44 +26,67 @@ class Engine:
 
     def __init__(self, settings: EngineSettings | None = None, on_batch: Callable[[int], None] | None = None) -> None:
         """`on_batch` hears how many tiles each batch held."""
-        self.settings = settings or EngineSettings.load()
-        self.device = "cpu"
-        self._on_batch = on_batch
-        self._networks: dict[tuple[Model, int], HDANet] = {}
+        self.settings = settings = settings or EngineSettings.load()
+        on_cpu = settings.device == "cpu" or (settings.device == "auto" and not torch.cuda.is_available())
+        self.device = "cpu" if on_cpu else "cuda"
+        self.runner: Runner = CpuRunner(settings) if on_cpu else CudaRunner(settings)
+        self._batcher = Batcher(self.runner, on_batch)
 
     def warm(self) -> None:
         """Load and run all six checkpoints, so that a bad one stops start-up and no job pays for a first run."""
+        sample = np.arange(48, dtype=np.uint8).reshape(4, 4, 3)
         for model in MODELS:
             for scale in SCALES:
-                list(self.enlarge(np.arange(48, dtype=np.uint8).reshape(4, 4, 3), model, scale))
+                list(self.enlarge(sample, model, scale))
+        self.runner.warmed()
 
     def device_memory_bytes(self) -> int:
         """GPU memory that this process holds; 0 on a CPU."""
-        return 0
+        return self.runner.memory_bytes()
 
-    def enlarge(self, pixels: Pixels, model: Model, scale: int, tally: Tally | None = None) -> Iterator[Pixels]:
-        """Grey or RGB pixels -> strips of whole rows of the result, top to bottom, of the same type and channels."""
-        tally = tally or Tally()
-        tally.check()
-        start = time.perf_counter()
-        if (model, scale) not in self._networks:
-            path = checkpoints.locate(model, scale, self.settings.weights_dir)
-            self._networks[model, scale] = checkpoints.load(path)
-        h, w, c = pixels.shape
-        peak = np.iinfo(pixels.dtype).max
-        padded = np.pad(pixels, ((4, -(h + 4) % 32), (4, -(w + 4) % 32), (0, 0)), "symmetric").astype(np.float32)
-        with torch.inference_mode():
-            small = torch.from_numpy(padded / peak)[None].permute(0, 3, 1, 2).expand(-1, 3, -1, -1)
-            large = self._networks[model, scale](small)[0, :, 4 * scale :, 4 * scale :][:, : h * scale, : w * scale]
-            large = large.mean(0, keepdim=True) if c == 1 else large
-            result = (large.clamp(0, 1) * peak).round().permute(1, 2, 0).contiguous().numpy().astype(pixels.dtype)
-        if self._on_batch:
-            self._on_batch(1)
-        tally.tiles += 1
-        tally.done_pixels += h * w
-        tally.inference_seconds += time.perf_counter() - start
-        for top in range(0, h * scale, 64 * scale):
-            yield result[top : top + 64 * scale]
+    def enlarge(
+        self, pixels: Pixels, model: Model, scale: int, tally: Tally | None = None
+    ) -> Generator[Pixels, None, None]:
+        """Grey or RGB pixels -> strips of whole rows of the result, top to bottom, of the same type and channels.
+
+        Later tiles run while the caller works on a strip. Closing the generator withdraws them.
+        """
+        tally, job, resumed = tally or Tally(), object(), time.perf_counter()
+        bands = tiling.plan(pixels, self.settings.tile**2)
+        unsent = (Request(model, scale, tile.cut(pixels)) for band in bands for tile in band.tiles)
+        sent: deque[Request] = deque()
+        # Enough tiles ahead to keep every lane busy, and no more: their results wait in memory.
+        largest = max((tile.area for band in bands for tile in band.tiles), default=1)
+        ahead = 1 + len(self.runner.lanes) * max(1, self.runner.batch_pixels // largest)
+        try:
+            for band in bands:
+                tally.check()
+                strip = tiling.flat_strip(pixels, band, scale)
+                skipped = (band.bottom - band.top) * pixels.shape[1] - sum(tile.kept_area for tile in band.tiles)
+                tally.skipped_pixels += skipped
+                tally.done_pixels += skipped
+                for tile in band.tiles:
+                    sent.extend(more := list(islice(unsent, ahead - len(sent))))
+                    self._batcher.submit(job, more)
+                    tile.paste(_receive(sent.popleft(), tile, tally), strip, band.top, scale)
+                tally.inference_seconds += time.perf_counter() - resumed
+                yield strip
+                resumed = time.perf_counter()
+        finally:
+            self._batcher.withdraw(job)
 
     def close(self) -> None:
-        self._networks.clear()
+        self._batcher.close()
+        self.runner.close()
+
+
+def _receive(request: Request, tile: tiling.Tile, tally: Tally) -> Pixels:
+    while not (wait([request.future], CHECK_SECONDS).done or request.future.cancelled()):
+        tally.check()
+    large, gpu_seconds = request.future.result()
+    tally.tiles += 1
+    tally.done_pixels += tile.kept_area
+    tally.network_pixels += tile.area
+    tally.gpu_seconds += gpu_seconds
+    tally.check()
+    return large

@@ -1,0 +1,99 @@
+"""Tiles of all jobs, batched together and taken in turn, so that a small job never waits behind a large one."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Hashable
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+
+from hdanet.engine.runner import Runner
+from hdanet.types import Model, Pixels
+
+
+@dataclass
+class Request:
+    model: Model
+    scale: int
+    pixels: Pixels
+    future: Future[tuple[Pixels, float]] = field(default_factory=Future)
+    """The enlarged tile, and its share of the batch's GPU time."""
+
+    @property
+    def area(self) -> int:
+        return self.pixels.shape[0] * self.pixels.shape[1]
+
+    @property
+    def kind(self) -> Hashable:
+        """What the tiles of a batch have in common."""
+        return self.model, self.scale, self.pixels.shape, self.pixels.dtype
+
+
+class Batcher:
+    """No batch waits to fill: a lane takes what has gathered while it was busy."""
+
+    def __init__(self, runner: Runner, on_batch: Callable[[int], None] | None) -> None:
+        self._runner, self._on_batch = runner, on_batch
+        self._waiting: dict[Hashable, deque[Request]] = {}  # by job, the one whose turn it is first
+        self._lock = threading.Lock()
+        self._idle_lanes = sorted(runner.lanes)
+        self._threads = ThreadPoolExecutor(len(runner.lanes), "hdanet-lane", runner.start_lane)
+
+    def submit(self, job: Hashable, requests: list[Request]) -> None:
+        with self._lock:
+            for request in requests:
+                self._waiting.setdefault(job, deque()).append(request)
+            self._dispatch()
+
+    def withdraw(self, job: Hashable) -> None:
+        with self._lock:
+            self._waiting.pop(job, None)
+
+    def close(self) -> None:
+        with self._lock:
+            for requests in self._waiting.values():
+                for request in requests:
+                    request.future.cancel()
+            self._waiting.clear()
+        self._threads.shutdown()
+
+    def _dispatch(self) -> None:
+        for largest in sorted(self._idle_lanes):
+            if batch := self._take(largest):
+                self._threads.submit(self._run, largest, batch)
+                self._idle_lanes.remove(largest)
+
+    def _take(self, largest: float) -> list[Request]:
+        """The next tile of the job whose turn it is, then one more of its kind from each job, round after round."""
+        first = next((queue[0] for queue in self._waiting.values() if queue[0].area <= largest), None)
+        if first is None:
+            return []
+        batch: list[Request] = []
+        room = max(1, self._runner.batch_pixels // first.area)
+        while len(batch) < room:
+            turns = [(job, request) for job in self._waiting if (request := self._next_like(job, first))]
+            if not turns:
+                break
+            for job, request in turns[: room - len(batch)]:
+                batch.append(request)
+                if rest := deque(other for other in self._waiting.pop(job) if other is not request):
+                    self._waiting[job] = rest  # at the back of the line
+        return batch
+
+    def _next_like(self, job: Hashable, first: Request) -> Request | None:
+        return next((request for request in self._waiting[job] if request.kind == first.kind), None)
+
+    def _run(self, lane: float, batch: list[Request]) -> None:
+        try:
+            result = self._runner.run(batch[0].model, batch[0].scale, [request.pixels for request in batch])
+            if self._on_batch:
+                self._on_batch(len(batch))
+            for request, large in zip(batch, result.tiles, strict=True):
+                request.future.set_result((large, result.gpu_seconds / len(batch)))
+        except Exception as error:
+            for request in batch:
+                request.future.set_exception(error)
+        with self._lock:
+            self._idle_lanes.append(lane)
+            self._dispatch()
+            if len(self._idle_lanes) == len(self._runner.lanes):
+                self._runner.rest()

@@ -1,0 +1,142 @@
+"""Where to cut a picture: overlapping tiles on the network's grid, and none where the picture is flat.
+
+Attention windows lie on a grid of 32-pixel cells, so a tile that starts on it sees the windows that the whole picture
+would. Neighbours share one cell and each drops its outer half, which hides the seam. Sides are any number of cells,
+chosen to waste least.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hdanet.types import Pixels
+
+CELL = 32
+BLOCK = 8  # a cell is flat if it has one colour, and so have this many pixels around it
+TILE_COST = 2 * CELL * CELL  # what a tile costs beyond its pixels, so that a page is not cut into crumbs
+BAND_CELLS = (3, 4, 6, 8, 12, 16, 18, 20, 24, 32, 64)  # the heights that are tried for a row of tiles
+
+Mask: TypeAlias = NDArray[np.bool_]
+
+
+class Span(NamedTuple):
+    """Along one axis, in input pixels: the network reads start:stop, and first:last of its result is kept."""
+
+    start: int
+    stop: int
+    first: int
+    last: int
+
+    @property
+    def size(self) -> int:
+        return self.stop - self.start
+
+
+@dataclass(frozen=True)
+class Tile:
+    rows: Span
+    columns: Span
+
+    @property
+    def area(self) -> int:
+        return self.rows.size * self.columns.size
+
+    def cut(self, pixels: Pixels) -> Pixels:
+        """The network's input: mirrored where it runs past the picture's bottom or right edge."""
+        part = pixels[self.rows.start : self.rows.stop, self.columns.start : self.columns.stop]
+        lacking = ((0, self.rows.size - part.shape[0]), (0, self.columns.size - part.shape[1]), (0, 0))
+        return part if part.size == self.area * part.shape[2] else np.pad(part, lacking, "symmetric")
+
+    def paste(self, large: Pixels, strip: Pixels, top: int, scale: int) -> None:
+        """Put the kept part of the network's output into a strip of the result that starts at input row `top`."""
+
+        def kept(span: Span, origin: int) -> slice:
+            return slice((span.first - origin) * scale, (span.last - origin) * scale)
+
+        rows, columns = self.rows, self.columns
+        strip[kept(rows, top), kept(columns, 0)] = large[kept(rows, rows.start), kept(columns, columns.start)]
+
+    @property
+    def kept_area(self) -> int:
+        return (self.rows.last - self.rows.first) * (self.columns.last - self.columns.first)
+
+
+@dataclass(frozen=True)
+class Band:
+    """Input rows top:bottom, and the tiles that make them. What no tile covers is flat."""
+
+    top: int
+    bottom: int
+    tiles: list[Tile]
+
+
+def plan(pixels: Pixels, most_pixels: int) -> list[Band]:
+    """Bands that cover the picture from top to bottom, with tiles of at most `most_pixels`."""
+    busy, cells = busy_cells(pixels), most_pixels // CELL**2
+    heights = {min(height, len(busy)) for height in BAND_CELLS if 3 * height <= cells}
+    return min(
+        (list(_bands(busy, pixels.shape, height, cells)) for height in sorted(heights)),
+        key=lambda bands: sum(tile.area + TILE_COST for band in bands for tile in band.tiles),
+    )
+
+
+def busy_cells(pixels: Pixels) -> Mask:
+    """For each cell, whether it needs the network."""
+    height, width, channels = pixels.shape
+    rows = pixels.reshape(height, -1)
+    busy = np.empty((-(-height // CELL), -(-width // CELL)), bool)
+    lefts = np.arange(0, width, CELL)
+    for index, top in enumerate(range(0, height, CELL)):
+        band = rows[max(0, top - BLOCK) : top + CELL + BLOCK]
+        down = (band != band[0]).any(0).reshape(width, channels).any(1)
+        across = np.r_[False, (band[0, channels:] != band[0, :-channels]).reshape(-1, channels).any(1)]
+        changes = np.r_[0, np.cumsum(down | across)]
+        busy[index] = changes[np.minimum(lefts + CELL + BLOCK, width)] > changes[np.maximum(lefts - BLOCK, 0)]
+    return busy
+
+
+def flat_strip(pixels: Pixels, band: Band, scale: int) -> Pixels:
+    """The band's part of the result, right wherever the picture is flat."""
+    height, width, channels = (band.bottom - band.top) * scale, pixels.shape[1] * scale, pixels.shape[2]
+    strip = np.empty((height, width, channels), pixels.dtype)
+    if sum(tile.kept_area for tile in band.tiles) * scale**2 < height * width:
+        step = CELL // 2  # bands start in the middle of a cell or at its edge
+        for top in range(0, band.bottom - band.top, step):
+            colours = pixels[band.top + top, ::CELL]
+            strip[top * scale : (top + step) * scale] = colours.repeat(CELL * scale, 0)[:width]
+    return strip
+
+
+def _bands(busy: Mask, shape: tuple[int, ...], band_cells: int, tile_cells: int) -> Iterator[Band]:
+    def flat(top: int, bottom: int) -> Iterator[Band]:
+        return (Band(y, min(y + 8 * CELL, bottom), []) for y in range(top, bottom, 8 * CELL))
+
+    done = 0
+    for rows in _spans(busy.any(1), band_cells, shape[0]):
+        yield from flat(done, rows.first)
+        band = busy[rows.start // CELL : rows.stop // CELL]
+        tiles = []
+        for columns in _spans(band.any(0), tile_cells // len(band), shape[1]):
+            used = np.flatnonzero(band[:, columns.start // CELL : columns.stop // CELL].any(1))
+            start, stop = rows.start + int(used[0]) * CELL, rows.start + (int(used[-1]) + 1) * CELL
+            tiles.append(Tile(Span(start, stop, max(start, rows.first), min(stop, rows.last)), columns))
+        yield Band(rows.first, done := rows.last, tiles)
+    yield from flat(done, shape[0])
+
+
+def _spans(busy: Mask, most_cells: int, length: int) -> Iterator[Span]:
+    """Cover each run of busy cells with as few spans as possible, nearly equal in size."""
+    edges = np.flatnonzero(np.diff(busy, prepend=False, append=False)).tolist()
+    for begin, end in zip(edges[::2], edges[1::2], strict=True):
+        steps = end - 1 - begin
+        count = max(1, -(-steps // max(1, most_cells - 1)))
+        shared_cells = [begin + steps * index // count for index in range(count + 1)]
+        for index, (low, high) in enumerate(pairwise(shared_cells)):
+            start, stop = low * CELL, (high + 1) * CELL
+            first = start if index == 0 else start + CELL // 2
+            last = min(stop, length) if index == count - 1 else stop - CELL // 2
+            yield Span(start, stop, first, last)
