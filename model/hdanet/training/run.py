@@ -13,7 +13,8 @@ import torch
 from filelock import FileLock, Timeout
 
 from hdanet import checkpoints
-from hdanet.errors import ConfigurationError, HDANetError, InvalidOption, OutOfMemory
+from hdanet.engine.cuda import find_gpu
+from hdanet.errors import HDANetError, InvalidOption, OutOfMemory
 from hdanet.folders import printable
 from hdanet.settings import EngineSettings
 from hdanet.training import stability, state
@@ -120,10 +121,8 @@ def _learn(
 
 def _device() -> torch.device:
     name = EngineSettings.load().device
-    device = torch.device(name if name != "auto" else "cuda" if torch.cuda.is_available() else "cpu")
-    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
-        raise ConfigurationError(f"HDANET_DEVICE is {name}, and torch finds {torch.cuda.device_count()} GPUs")
-    return device
+    wanted = torch.cuda.is_available() if name == "auto" else name != "cpu"
+    return find_gpu(name) if wanted else torch.device("cpu")
 
 
 @contextmanager
