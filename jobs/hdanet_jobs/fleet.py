@@ -1,0 +1,46 @@
+"""The whole fleet's state and counts. They live in Redis, so they outlast every gateway and worker."""
+
+from dataclasses import dataclass
+from itertools import accumulate
+
+from pydantic import BaseModel
+
+STAGES = ("queue", "decode", "inference", "encode", "store")
+SECONDS_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 180, 600, 1800)
+TILE_BUCKETS = (1, 2, 4, 8, 16, 32, 64)
+
+
+class Counts(dict[str, float]):
+    """Named amounts. A histogram is an amount for each bucket, and a sum."""
+
+    def __missing__(self, name: str) -> float:
+        return 0
+
+    def observe(self, name: str, buckets: tuple[float, ...], value: float) -> None:
+        self[f"{name}:{next((bound for bound in buckets if value <= bound), '+Inf')}"] += 1
+        self[f"{name}:sum"] += value
+
+    def histogram(self, name: str, buckets: tuple[float, ...]) -> tuple[list[tuple[str, float]], float]:
+        """Cumulative counts by upper bound, and the sum."""
+        totals = accumulate(self[f"{name}:{bound}"] for bound in (*buckets, "+Inf"))
+        bounds = [*(str(float(bound)) for bound in buckets), "+Inf"]
+        return list(zip(bounds, totals, strict=True)), self[f"{name}:sum"]
+
+
+class WorkerReport(BaseModel):
+    """What a warmed worker says of itself with each heartbeat."""
+
+    device: str
+    gpu_memory_bytes: float
+    running: int
+    trouble: str = ""
+    """Why it takes no jobs at present."""
+
+
+@dataclass(frozen=True)
+class Fleet:
+    counts: Counts
+    workers: list[WorkerReport]
+    queue_depth: int
+    oldest_seconds: float
+    stored_bytes: int

@@ -1,0 +1,94 @@
+"""Upkeep that every gateway and worker does, so that it goes on while any of them lives."""
+
+import re
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from itertools import islice
+
+from hdanet_jobs.errors import Unavailable
+from hdanet_jobs.ledger import Ledger
+from hdanet_jobs.logs import log
+from hdanet_jobs.settings import ServiceSettings
+from hdanet_jobs.store import Store
+from hdanet_jobs.store.base import ages
+
+_OURS = re.compile(r"(?:uploads/|results/)?([0-9a-f]{32})(?:\.[0-9a-z.]+)?")
+"""Nothing else is ever deleted: the store's folder may hold somebody's own files too."""
+
+
+def repeat(task: Callable[[], None], seconds: float, stop: threading.Event) -> threading.Thread:
+    """Runs the task on a thread, through any fault. An outage is logged when it begins and when it ends."""
+
+    def run() -> None:
+        trouble = None
+        while not stop.is_set():
+            try:
+                task()
+                if trouble:
+                    log.info("recovered", task=task.__name__)
+                trouble = None
+            except Unavailable as error:
+                if trouble != str(error):
+                    log.warning("unavailable", task=task.__name__, detail=str(error), cause=error.cause)
+                trouble = str(error)
+            except Exception:
+                log.exception("fault", task=task.__name__)
+            stop.wait(seconds)
+
+    thread = threading.Thread(target=run, name=task.__name__, daemon=True)
+    thread.start()
+    return thread
+
+
+class Janitor:
+    def __init__(self, settings: ServiceSettings, ledger: Ledger, store: Store) -> None:
+        self._settings, self._ledger, self._store = settings, ledger, store
+        self._steady_since = self._last_contact = 0.0
+
+    def start(self, stop: threading.Event) -> None:
+        repeat(self.reap, 0.5, stop)
+        repeat(self.empty_trash, 1, stop)
+        repeat(self.sweep, self._settings.sweep_seconds, stop)
+
+    def discard(self, files: list[str]) -> None:
+        """Deletes files now. If that fails, `empty_trash` or `sweep` will."""
+        with suppress(Unavailable):
+            self._delete(files)
+
+    def _delete(self, files: list[str]) -> None:
+        self._store.delete(files)
+        self._ledger.forget(files)
+
+    def reap(self) -> None:
+        """A lease also runs out while Redis is away or the machine sleeps. So a worker is taken for dead only after
+        we have been in touch with Redis for a whole lease, in which a live one would have renewed it."""
+        self._ledger.check()
+        now, lease = time.time(), self._settings.lease_seconds
+        if not 0 <= now - self._last_contact < lease / 2:
+            self._steady_since = now
+        self._last_contact = now
+        if now - self._steady_since >= lease:
+            for job_id in self._ledger.reap():
+                log.warning("job taken back from a dead worker", job_id=job_id)
+
+    def empty_trash(self) -> None:
+        while files := self._ledger.due():
+            self._delete(files)
+
+    def sweep(self) -> None:
+        """Deletes what a process left behind when it was killed between writing a file and recording it."""
+        for name in self._orphans(ages(self._store.scratch)):
+            self._store.discard_scratch(name)
+        for file in self._orphans(self._store.listing()):
+            self._store.delete([file])
+
+    def _orphans(self, listing: Iterable[tuple[str, float]]) -> Iterator[str]:
+        # An upload has no record until it is complete, but is written to at least once in each timeout.
+        before = time.time() - self._settings.sweep_seconds - self._settings.upload_timeout_seconds
+        old = ((name, ours[1]) for name, written in listing if written < before and (ours := _OURS.fullmatch(name)))
+        while batch := dict(islice(old, 500)):
+            for name in self._ledger.orphans(batch):
+                log.info("orphan swept", job_id=batch[name])
+                yield name

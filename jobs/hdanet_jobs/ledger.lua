@@ -1,0 +1,276 @@
+-- Every change to a job is one call of this script, and so happens whole or not at all.
+-- ARGV[1] names the step and ARGV[2] holds its arguments as JSON. A step may be repeated: its reply can get lost.
+--
+-- An open job is always in its RQ queue, in that queue's intermediate list, or under a lease.
+
+local WAITING = 'hdanet:waiting'    -- queued job -> when it was accepted
+local LEASES = 'hdanet:leases'      -- job that a worker holds -> when the lease runs out
+local FILES = 'hdanet:files'        -- stored file -> bytes
+local STORED = 'hdanet:stored'      -- the sum of FILES
+local TRASH = 'hdanet:trash'        -- stored file -> when to delete it
+local COUNTERS = 'hdanet:counters'
+local WORKERS = 'hdanet:workers'    -- name -> its last report
+local ENDED = 'hdanet:ended'        -- channel: ids of jobs as they end
+local TRIES = 3
+
+local call = redis.call
+local clock = call('TIME')
+local now = clock[1] + clock[2] / 1e6
+local args = cjson.decode(ARGV[2])
+
+local function key(id) return 'hdanet:job:' .. id end
+local function stamp(seconds) return string.format('%.6f', seconds) end
+local function record(id) return call('HGETALL', key(id)) end
+local function is_open(job) return job.status == 'queued' or job.status == 'processing' end
+
+local function load(id)
+  local flat, job = record(id), {}
+  for i = 1, #flat, 2 do job[flat[i]] = flat[i + 1] end
+  return job
+end
+
+local function held(id, attempt)
+  local job = load(id)
+  return is_open(job) and job.attempt == attempt and job
+end
+
+local function count(amounts)
+  for name, amount in pairs(amounts) do call('HINCRBYFLOAT', COUNTERS, name, amount) end
+end
+
+local function keep(file, bytes)
+  call('HSET', FILES, file, bytes)
+  call('INCRBY', STORED, bytes)
+end
+
+local function finish(job, status, ...)
+  local expires = now + job.retention
+  call('HSET', key(job.id), 'status', status, 'completed_at', stamp(now), 'expires_at', stamp(expires), ...)
+  local deadline = string.format('%.0f', expires * 1000)
+  call('PEXPIREAT', key(job.id), deadline)
+  if job.once then call('PEXPIREAT', job.once, deadline) end
+  if not job.attempt then call('LREM', job.queue, 0, job.id) end
+  call('DEL', job.ticket)
+  call('ZREM', WAITING, job.id)
+  call('ZREM', LEASES, job.id)
+  call('ZADD', TRASH, now, job.upload)
+  count({['jobs:' .. status .. ':' .. job.scale] = 1})
+  call('PUBLISH', ENDED, job.id)
+  return expires
+end
+
+local function fail(job, code, detail)
+  finish(job, 'failed', 'error', cjson.encode({code = code, detail = detail}))
+end
+
+-- Only a crash under a running job uses up a try.
+local function requeue(job, reason)
+  if job.status == 'processing' then
+    if reason == 'crash' and call('HINCRBY', key(job.id), 'crashes', 1) >= TRIES then
+      return fail(job, 'worker_crashed', 'A worker died while running this job, on each of ' .. TRIES .. ' tries.')
+    end
+    count({['retries:' .. reason] = 1})
+  end
+  call('HSET', key(job.id), 'status', 'queued')
+  call('HDEL', key(job.id), 'attempt', 'started_at', 'progress')
+  call('ZREM', LEASES, job.id)
+  call('ZADD', WAITING, job.created_at, job.id)
+  call('LPUSH', job.queue, job.id)
+end
+
+local function refusal(bytes)
+  local waiting, stored = call('ZCARD', WAITING), tonumber(call('GET', STORED) or 0)
+  if waiting >= args.max_queued then return {'queue_full', waiting} end
+  if stored + bytes > args.max_stored then return {'store_full', stored + bytes} end
+end
+
+local function earlier(once)
+  local job = load(once and call('GET', once) or '')
+  return job.id and job
+end
+
+local steps = {}
+
+-- Gateways ----------------------------------------------------------------------------------------------------------
+
+function steps.room()
+  return not earlier(args.once) and refusal(0) or {'ok', 0}
+end
+
+function steps.submit()
+  local job = args.job
+  if call('EXISTS', key(job.id)) == 1 then return {'ok', record(job.id)} end
+  local first = earlier(job.once)
+  if first then return {first.fingerprint == job.fingerprint and 'ok' or 'key_reused', record(first.id)} end
+  local refused = refusal(tonumber(args.bytes))
+  if refused then return refused end
+
+  local fields = {'status', 'queued', 'created_at', stamp(now)}
+  for name, value in pairs(job) do
+    table.insert(fields, name)
+    table.insert(fields, value)
+  end
+  call('HSET', key(job.id), unpack(fields))
+  if job.once then call('SET', job.once, job.id) end
+  keep(job.upload, args.bytes)
+  call('ZADD', WAITING, stamp(now), job.id)
+  call('HSET', job.ticket, unpack(ARGV, 3))
+  call('SADD', args.queues, job.queue)
+  call('RPUSH', job.queue, job.id)
+  return {'ok', record(job.id)}
+end
+
+function steps.get()
+  return call('HGET', key(args.id), 'owner') == args.owner and record(args.id)
+end
+
+function steps.cancel()
+  local job = load(args.id)
+  if job.owner ~= args.owner then return false end
+  if is_open(job) then finish(job, 'canceled') end
+  return record(job.id)
+end
+
+function steps.delete()
+  if not steps.cancel() then return false end
+  local job = load(args.id)
+  call('DEL', key(job.id), job.once or key(job.id))
+  if not job.result then return {job.upload} end
+  local file = cjson.decode(job.result).file
+  call('ZADD', TRASH, now, file)
+  return {job.upload, file}
+end
+
+function steps.fleet()
+  local oldest = call('ZRANGE', WAITING, 0, 0, 'WITHSCORES')[2]
+  local workers = {}
+  for _, report in ipairs(call('HVALS', WORKERS)) do
+    if cjson.decode(report).expires > now then table.insert(workers, report) end
+  end
+  return {call('HGETALL', COUNTERS), workers, call('ZCARD', WAITING), stamp(oldest and now - oldest or 0),
+          call('GET', STORED) or 0}
+end
+
+-- A read would not show that Redis refuses writes, as it does when its disk or memory is full.
+function steps.check()
+  return call('INCRBY', STORED, 0)
+end
+
+-- Workers -----------------------------------------------------------------------------------------------------------
+
+function steps.claim()
+  call('LREM', args.intermediate, 1, args.id)
+  local job = load(args.id)
+  if job.status ~= 'queued' or (job.attempt and job.attempt ~= args.attempt) then return false end
+  call('HSET', key(job.id), 'attempt', args.attempt)
+  call('HDEL', key(job.id), 'taken_at')
+  call('ZADD', LEASES, now + args.lease, job.id)
+  return record(job.id)
+end
+
+function steps.start()
+  local job = held(args.id, args.attempt)
+  if not job then return false end
+  call('HSET', key(job.id), 'status', 'processing', 'started_at', stamp(now))
+  call('ZREM', WAITING, job.id)
+  return stamp(math.max(0, now - job.created_at))
+end
+
+function steps.succeed()
+  local job = load(args.id)
+  if job.attempt ~= args.attempt then return false end
+  if not is_open(job) then return job.status == 'succeeded' end
+  keep(args.file, args.bytes)
+  call('ZADD', TRASH, stamp(finish(job, 'succeeded', 'result', args.result, 'progress', 1)), args.file)
+  count(args.counts)
+  return true
+end
+
+function steps.fail()
+  local job = held(args.id, args.attempt)
+  if job then fail(job, args.code, args.detail) end
+  return job and true
+end
+
+function steps.release()
+  local job = held(args.id, args.attempt)
+  if not job then return false end
+  if args.reason == 'store' then
+    call('HSETNX', key(job.id), 'stuck_at', stamp(now))
+    if job.stuck_at and now - job.stuck_at > args.patience then return fail(job, 'store_unavailable', args.detail) end
+  end
+  requeue(job, args.reason)
+end
+
+-- Renews the worker's leases, and names the tries that it should give up.
+function steps.report()
+  local lost = {}
+  for attempt, work in pairs(args.attempts) do
+    if held(work.id, attempt) then
+      call('ZADD', LEASES, now + args.lease, work.id)
+      call('HSET', key(work.id), 'progress', work.progress)
+    else
+      table.insert(lost, attempt)
+    end
+  end
+  if args.worker then
+    args.worker.expires = now + args.lease
+    call('HSET', WORKERS, args.name, cjson.encode(args.worker))
+  else
+    call('HDEL', WORKERS, args.name)
+  end
+  count(args.counts)
+  return lost
+end
+
+-- Janitors ----------------------------------------------------------------------------------------------------------
+
+function steps.reap()
+  local reaped = call('ZRANGEBYSCORE', LEASES, '-inf', now, 'LIMIT', 0, 100)
+  for _, id in ipairs(reaped) do
+    local job = load(id)
+    if is_open(job) then requeue(job, 'crash') else call('ZREM', LEASES, id) end
+  end
+  -- A worker that dies between RQ's dequeue and its claim leaves the id here.
+  for _, list in ipairs(args.intermediates) do
+    for _, id in ipairs(call('LRANGE', list, 0, -1)) do
+      local job = load(id)
+      if job.status ~= 'queued' or job.attempt then
+        call('LREM', list, 0, id)
+      elseif not job.taken_at then
+        call('HSET', key(id), 'taken_at', stamp(now))
+      elseif now - job.taken_at > 1 then
+        call('HDEL', key(id), 'taken_at')
+        call('LREM', list, 0, id)
+        call('LPUSH', job.queue, id)
+      end
+    end
+  end
+  local workers = call('HGETALL', WORKERS)
+  for i = 1, #workers, 2 do
+    if cjson.decode(workers[i + 1]).expires < now then call('HDEL', WORKERS, workers[i]) end
+  end
+  return reaped
+end
+
+function steps.due()
+  return call('ZRANGEBYSCORE', TRASH, '-inf', now, 'LIMIT', 0, 1000)
+end
+
+function steps.forget()
+  for _, file in ipairs(args.files) do
+    call('DECRBY', STORED, call('HGET', FILES, file) or 0)
+    call('HDEL', FILES, file)
+    call('ZREM', TRASH, file)
+  end
+end
+
+function steps.orphans()
+  local orphans = {}
+  for file, id in pairs(args.files) do
+    if call('HEXISTS', FILES, file) == 0 and not is_open(load(id)) then table.insert(orphans, file) end
+  end
+  return orphans
+end
+
+return steps[ARGV[1]]()

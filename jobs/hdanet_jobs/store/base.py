@@ -1,0 +1,87 @@
+"""What every store does, and the local folder for files in transit that each has."""
+
+import errno
+import os
+import shutil
+import tempfile
+from abc import ABC, abstractmethod
+from collections.abc import Generator, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from pathlib import Path
+
+from hdanet_jobs.errors import FileLost, StoreAway
+
+CHUNK_BYTES = 1 << 20
+SHELVES = ("uploads", "results")
+
+
+@contextmanager
+def disk_errors() -> Iterator[None]:
+    """The system's own message may hold a path, so only the text of its number is passed on."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise StoreAway("The disk is full.") from error
+        raise StoreAway(f"The store cannot be used: {os.strerror(error.errno or errno.EIO).lower()}.") from error
+
+
+def ages(folder: Path) -> Iterator[tuple[str, float]]:
+    """Each file's name, and when it was last written."""
+    with disk_errors(), suppress(FileNotFoundError), os.scandir(folder) as entries:
+        for entry in entries:
+            with suppress(FileNotFoundError):
+                yield entry.name, entry.stat().st_mtime
+
+
+def require_whole(actual_bytes: int | None, expected_bytes: int) -> None:
+    """A power cut can leave a file short, or missing, after Redis has recorded it."""
+    if actual_bytes != expected_bytes:
+        raise FileLost("The job's file is missing from the store, or incomplete. Submit the image again.")
+
+
+class Store(ABC):
+    """Thread-safe and blocking. A file is stored whole or not at all. Every method raises `StoreAway`."""
+
+    def __init__(self, scratch: Path, min_free_bytes: float) -> None:
+        self.scratch = scratch
+        self._min_free_bytes = min_free_bytes
+
+    def check_disk(self) -> None:
+        with disk_errors():
+            self.scratch.mkdir(0o700, parents=True, exist_ok=True)
+            free = shutil.disk_usage(self.scratch).free
+        if free < self._min_free_bytes:
+            raise StoreAway(
+                f"The disk is full: {free / 1e6:.0f} MB are free, and {self._min_free_bytes / 1e6:g} MB must stay so."
+            )
+
+    def check(self) -> None:
+        """Proves that a file can be stored now."""
+        self.check_disk()
+        with disk_errors(), tempfile.TemporaryFile(dir=self.scratch) as file:
+            file.write(bytes(1 << 16))
+
+    def discard_scratch(self, name: str) -> None:
+        with suppress(OSError):
+            (self.scratch / name).unlink()
+
+    @abstractmethod
+    def put(self, file: str, source: Path) -> None:
+        """Stores a file that lies in `scratch`, from where it may vanish."""
+
+    @abstractmethod
+    def fetch(self, file: str, size: int, scratch_name: str) -> AbstractContextManager[Path]:
+        """The file as a local path, for reading. Raises `FileLost` unless it has this size."""
+
+    @abstractmethod
+    def read(self, file: str, size: int, start: int, stop: int) -> Generator[bytes, None, None]:
+        """Chunks of a range of the file. The first raises `FileLost` unless the file has this size."""
+
+    @abstractmethod
+    def delete(self, files: list[str]) -> None:
+        """Those that do not exist are passed over."""
+
+    @abstractmethod
+    def listing(self) -> Iterator[tuple[str, float]]:
+        """Every stored file, and when it was written."""

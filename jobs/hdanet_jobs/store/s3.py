@@ -1,0 +1,78 @@
+"""A store in an S3 bucket."""
+
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from pathlib import Path
+
+import obstore.store
+from obstore.exceptions import BaseError, PermissionDeniedError, UnauthenticatedError
+
+from hdanet.errors import ConfigurationError
+from hdanet_jobs.errors import StoreAway
+from hdanet_jobs.store.base import CHUNK_BYTES, SHELVES, Store, disk_errors, require_whole
+
+
+@contextmanager
+def _s3_errors() -> Iterator[None]:
+    try:
+        yield
+    except (PermissionDeniedError, UnauthenticatedError) as error:
+        raise StoreAway("The store refuses the service's credentials.") from error
+    except FileNotFoundError as error:
+        raise StoreAway("The store's bucket does not exist.") from error
+    except (BaseError, OSError) as error:
+        raise StoreAway("The store does not answer, or refuses the request.") from error
+
+
+class S3Store(Store):
+    def __init__(self, url: str, scratch: Path, min_free_bytes: float) -> None:
+        super().__init__(scratch, min_free_bytes)
+        try:
+            self._bucket = obstore.store.S3Store.from_url(
+                url,
+                # HTTP is used only if AWS_ENDPOINT_URL says so. A download lasts as long as its slowest reader.
+                client_options={"allow_http": True, "timeout": "6h", "read_timeout": "30s"},
+                # The default is to try for three minutes, while a client waits for its 503.
+                retry_config={"max_retries": 2, "retry_timeout": timedelta(seconds=5)},
+            )
+        except BaseError:
+            raise ConfigurationError("HDANET_STORE_URL and the AWS_* variables do not describe an S3 store.") from None
+
+    def check(self) -> None:
+        super().check()
+        with _s3_errors():
+            self._bucket.put("probe", b"")
+
+    def put(self, file: str, source: Path) -> None:
+        with _s3_errors():
+            self._bucket.put(file, source, max_concurrency=4)
+
+    @contextmanager
+    def fetch(self, file: str, size: int, scratch_name: str) -> Iterator[Path]:
+        try:
+            with disk_errors(), (self.scratch / scratch_name).open("wb") as copy:
+                copy.writelines(self.read(file, size, 0, size))
+            yield self.scratch / scratch_name
+        finally:
+            self.discard_scratch(scratch_name)
+
+    def read(self, file: str, size: int, start: int, stop: int) -> Generator[bytes, None, None]:
+        with _s3_errors():
+            try:
+                reply = self._bucket.get(file, options={} if stop - start == size else {"range": (start, stop)})
+            except FileNotFoundError:
+                self.check()  # If the bucket is gone too, the store is away rather than the file lost.
+                require_whole(None, size)
+            require_whole(reply.meta["size"], size)
+            yield from map(bytes, reply.stream(CHUNK_BYTES))
+
+    def delete(self, files: list[str]) -> None:
+        with _s3_errors():
+            self._bucket.delete(files)
+
+    def listing(self) -> Iterator[tuple[str, float]]:
+        with _s3_errors():
+            for shelf in SHELVES:
+                for page in self._bucket.list(shelf):
+                    yield from ((entry["path"], entry["last_modified"].timestamp()) for entry in page)

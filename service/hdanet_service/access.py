@@ -1,0 +1,73 @@
+"""Who may use the gateway, and whose jobs a request sees."""
+
+import hmac
+from hashlib import sha256
+from ipaddress import ip_address
+from urllib.parse import urlsplit
+
+from starlette.datastructures import Headers
+
+from hdanet_service.problems import Refusal
+from hdanet_service.settings import GatewaySettings
+
+# Nobody can register these, so no page on the internet is served under one.
+_PRIVATE_SUFFIXES = (".localhost", ".local", ".internal", ".lan", ".home.arpa")
+
+
+def _host_name(address: str) -> str:
+    try:
+        return (urlsplit(address if "//" in address else f"//{address}").hostname or "").rstrip(".")
+    except ValueError:
+        return "malformed.invalid"
+
+
+class Door:
+    def __init__(self, settings: GatewaySettings) -> None:
+        self._digests = [sha256(key.get_secret_value().encode()).digest() for key in settings.api_keys]
+        self._any_host = settings.allow_anonymous
+        self._named_hosts = {_host_name(host) for host in settings.allowed_hosts}
+
+    def owner(self, headers: Headers) -> str:
+        """A name for the request's key, from which the key cannot be read. Without keys, everyone is one owner."""
+        if not self._digests:
+            return "anyone"
+        scheme, _, token = headers.get("authorization", "").partition(" ")
+        # A proxy in front may put a token of its own into Authorization.
+        key = (headers.get("x-api-key") or (token if scheme.lower() == "bearer" else "")).strip()
+        digest = sha256(key.encode()).digest()
+        if not sum(hmac.compare_digest(digest, known) for known in self._digests):
+            detail = "The API key is not valid." if key else "Send an API key, as a Bearer token or in X-API-Key."
+            raise Refusal("unauthorized", detail, {"WWW-Authenticate": "Bearer"})
+        return digest[:16].hex()
+
+    def refuse_foreign_pages(self, method: str, headers: Headers) -> None:
+        """Without keys, any page that the user visits could post to this gateway, or point its own name at it (DNS
+        rebinding) and read the answers too."""
+        if self._digests:
+            return
+        host, origin = headers.get("host", ""), headers.get("origin")
+        if not self._any_host:
+            self._require_own_name(host)
+        if method in ("GET", "HEAD"):
+            return
+        # Browsers send Sec-Fetch-Site only to HTTPS and loopback addresses, where no name can be rebound.
+        if site := headers.get("sec-fetch-site"):
+            foreign = site not in ("same-origin", "none")
+        elif origin and _host_name(origin) not in self._named_hosts:
+            foreign = origin.partition("://")[2] != host
+            if not foreign:
+                self._require_own_name(host)
+        else:
+            foreign = False
+        if foreign:
+            raise Refusal("foreign_site", "A page of another site may not use a gateway that has no API keys.")
+
+    def _require_own_name(self, host: str) -> None:
+        name = _host_name(host)
+        if "." not in name or name.endswith(_PRIVATE_SUFFIXES) or name in self._named_hosts:
+            return
+        try:
+            ip_address(name)
+        except ValueError:
+            detail = f"This gateway is not known as {name[:100]!r}. Add that to HDANET_ALLOWED_HOSTS, or set API keys."
+            raise Refusal("foreign_site", detail) from None

@@ -1,0 +1,60 @@
+"""Sends a job's result, whole or in part, from any store."""
+
+import asyncio
+import re
+from collections.abc import AsyncIterator
+from urllib.parse import quote
+
+from starlette.requests import Request
+from starlette.responses import Response, StreamingResponse
+
+from hdanet_jobs.record import Record
+from hdanet_jobs.store import Store
+from hdanet_service.negotiation import byte_range
+from hdanet_service.problems import Refusal
+
+
+def _disposition(name: str) -> str:
+    """RFC 6266: a plain name for every client, and the true one for those that can read it."""
+    plain = re.sub(r"[^A-Za-z0-9 ._()+,=@-]", "_", name)
+    return f'inline; filename="{plain}"' + ("" if plain == name else f"; filename*=UTF-8''{quote(name, safe='')}")
+
+
+def _no_result(record: Record) -> Refusal:
+    if record.error:
+        return Refusal("job_failed", f"The job failed ({record.error.code}): {record.error.detail}")
+    if record.ended:
+        return Refusal("job_canceled", "The job was canceled, so it has no result.")
+    return Refusal("job_not_finished", f"The job is still {record.status}, so it has no result yet.")
+
+
+async def send_result(request: Request, record: Record, store: Store, headers: dict[str, str]) -> Response:
+    if not (result := record.result):
+        raise _no_result(record)
+    etag = f'"{result.file.rpartition(".")[2]}"'
+    headers = headers | {"ETag": etag, "Accept-Ranges": "bytes", "Cache-Control": "private, no-cache"}
+    part = None
+    if request.method != "POST":
+        known = request.headers.get("if-none-match", "")
+        if etag in known or known == "*":
+            return Response(status_code=304, headers=headers)
+        part = byte_range(request.headers, result.bytes, etag)
+    start, stop = part or (0, result.bytes)
+    headers |= {"Content-Disposition": _disposition(record.order.download_name), "Content-Length": str(stop - start)}
+    if part:
+        headers["Content-Range"] = f"bytes {start}-{stop - 1}/{result.bytes}"
+    status, media_type = 206 if part else 200, record.order.media_type
+
+    head = request.method == "HEAD"
+    chunks = store.read(result.file, result.bytes, start, start + 1 if head else stop)
+    first = await asyncio.to_thread(next, chunks, b"")  # Before the headers, while a fault can still be told.
+    if head or len(first) == stop - start:
+        chunks.close()
+        return Response(first, status, headers, media_type)
+
+    async def body() -> AsyncIterator[bytes]:
+        yield first
+        while chunk := await asyncio.to_thread(next, chunks, b""):
+            yield chunk
+
+    return StreamingResponse(body(), status, headers, media_type)

@@ -1,0 +1,64 @@
+"""Tells Redis that this worker lives, how far its jobs are, and hears which of them to give up."""
+
+import secrets
+import threading
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from hdanet_jobs.errors import StoreAway
+from hdanet_jobs.fleet import TILE_BUCKETS, Counts, WorkerReport
+from hdanet_jobs.ledger import Ledger
+from hdanet_jobs.store import Store
+from hdanet_worker.job import Attempt
+
+if TYPE_CHECKING:
+    from hdanet.engine import Engine
+
+
+class Keeper:
+    def __init__(self, ledger: Ledger, store: Store, health_file: Path | None) -> None:
+        self._ledger, self._store, self._health_file = ledger, store, health_file
+        self._name = secrets.token_hex(8)
+        self.attempts: set[Attempt] = set()
+        self.trouble = ""
+        """Why the store cannot be used. While it is set, the worker takes no job."""
+        self._batches = Counts()
+        self._counting, self._reporting = threading.Lock(), threading.Lock()
+
+    def count_batch(self, tiles: int) -> None:
+        with self._counting:
+            self._batches.observe("batch_tiles", TILE_BUCKETS, tiles)
+
+    def take_batches(self) -> Counts:
+        with self._counting:
+            batches, self._batches = self._batches, Counts()
+        return batches
+
+    def report(self, engine: "Engine | None") -> None:
+        """Without an engine the worker is on its way out: it keeps its leases, but is no longer counted on."""
+        with self._reporting:
+            attempts = {attempt.name: attempt for attempt in self.attempts.copy()}
+            state = engine and WorkerReport(
+                device=engine.device,
+                gpu_memory_bytes=engine.device_memory_bytes(),
+                running=sum(attempt.started is not None for attempt in attempts.values()),
+                trouble=self.trouble,
+            )
+            # 1 is kept for a result that can be fetched.
+            work = {name: (attempt.job_id, min(attempt.tally.progress, 0.99)) for name, attempt in attempts.items()}
+            for name in self._ledger.report(self._name, state, work, self.take_batches()):
+                attempts[name].withdrawn = True
+            if self._health_file:
+                with suppress(OSError):  # The health check then fails, which says it.
+                    self._health_file.touch() if state and not self.trouble else self._health_file.unlink()
+
+    def check_store(self) -> None:
+        """A store that works is not asked: on S3 each check is a paid request."""
+        if self.trouble:
+            try:
+                self._store.check()
+            except StoreAway as error:
+                self.trouble = str(error)
+                raise
+            self.trouble = ""

@@ -1,0 +1,82 @@
+"""Admits jobs so that together they stay within the worker's memory."""
+
+import threading
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from hdanet_jobs.record import Lane
+
+_SHARES = {"small": 1 / 8, "medium": 1 / 8, "large": 0, "common": 3 / 4}
+
+
+def memory_limit(root: Path = Path("/")) -> int:
+    """The machine's memory, or the tightest limit of a control group (version 1 or 2) around this process."""
+    limits = [psutil.virtual_memory().total]
+    with suppress(OSError):
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            _, controllers, group = line.split(":", 2)
+            name = "memory.limit_in_bytes" if controllers else "memory.max"
+            path = Path(group.lstrip("/"))
+            for folder in (path, *path.parents):
+                with suppress(OSError, ValueError):  # No limit reads "max".
+                    limits.append(int((root / "sys/fs/cgroup" / controllers / folder / name).read_text()))
+    return int(min(limits))
+
+
+@dataclass(eq=False)
+class Share:
+    lane: Lane
+    bytes: int
+    alone: bool = False
+    """Nothing else may run beside this job: if the worker dies, it is known who did it."""
+    pool: str = "common"
+
+
+class Budget:
+    """Most of the budget is common and given out strictly in order of arrival, so a large job never starves. The rest
+    is set aside for the lanes of smaller jobs, so that they pass a large one that waits."""
+
+    def __init__(self, total_bytes: float) -> None:
+        self._sizes = {pool: total_bytes * share for pool, share in _SHARES.items()}
+        self._waiting: list[Share] = []
+        self._running: list[Share] = []
+        self._changed = threading.Condition()
+
+    def acquire(self, share: Share, check: Callable[[], None]) -> None:
+        """Waits for room. What `check` raises ends the wait."""
+        with self._changed:
+            self._waiting.append(share)
+            try:
+                while not (pool := self._pool_for(share)):
+                    check()
+                    self._changed.wait(0.2)
+                share.pool = pool
+                self._running.append(share)
+            finally:
+                self._waiting.remove(share)
+                self._changed.notify_all()
+
+    def release(self, share: Share) -> None:
+        with self._changed:
+            if share in self._running:
+                self._running.remove(share)
+                self._changed.notify_all()
+
+    def _pool_for(self, share: Share) -> str | None:
+        first = self._waiting[0]
+        if share.alone or any(other.alone for other in self._running):
+            return "common" if share is first and not self._running else None
+        used: Counter[str] = Counter()
+        for other in self._running:
+            used[other.pool] += other.bytes
+        # A job that is larger than the whole common part gets that part to itself.
+        if share is first and (not used["common"] or used["common"] + share.bytes <= self._sizes["common"]):
+            return "common"
+        if first.alone and not used["common"]:
+            return None  # Only those who passed it are left in its way.
+        return share.lane if used[share.lane] + share.bytes <= self._sizes[share.lane] else None
