@@ -1,19 +1,17 @@
 """The command's entry point."""
 
 import sys
-from importlib import import_module
 from importlib.metadata import version
-from importlib.util import find_spec
 from typing import Annotated
 
 import typer
 
 from hdanet.errors import HDANetError
+from hdanet_cli.commands import evaluate, gateway, serve, train, upscale, worker
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for name in ("serve", "upscale", "gateway", "worker", "evaluate", "train"):
-    if find_spec(f"hdanet_cli.commands.{name}"):
-        app.command()(getattr(import_module(f"hdanet_cli.commands.{name}"), name))
+for command in (serve.serve, upscale.upscale, gateway.gateway, worker.worker, evaluate.evaluate, train.train):
+    app.command()(command)
 
 
 def _print_version(asked: bool) -> None:

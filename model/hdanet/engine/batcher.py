@@ -20,7 +20,7 @@ class Request:
 
     @property
     def area(self) -> int:
-        return self.pixels.shape[0] * self.pixels.shape[1]
+        return self.pixels[..., 0].size
 
     @property
     def kind(self) -> Hashable:

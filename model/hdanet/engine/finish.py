@@ -40,7 +40,7 @@ def trust(image: Tensor) -> Tensor:
 
 
 def to_levels(large: Tensor, image: Tensor, like: Tensor) -> tuple[Tensor, Tensor]:
-    """The network's output -> (B, C, H, W) with the type and channels of the tiles `like`, and whether it was finite."""
+    """The network's output -> (B, C, H, W) with the type and channels of `like`, and whether it was finite."""
     batch, _, height, width = image.shape
     scale = large.shape[2] // height
     smooth = F.interpolate(image, scale_factor=scale, mode="bilinear")

@@ -116,11 +116,11 @@ def _bands(busy: Mask, shape: tuple[int, ...], band_cells: int, tile_cells: int)
         return (Band(y, min(y + 8 * CELL, bottom), []) for y in range(top, bottom, 8 * CELL))
 
     done = 0
-    for rows in _spans(busy.any(1), band_cells, shape[0]):
+    for rows in _spans(busy.max(1), band_cells, shape[0]):
         yield from flat(done, rows.first)
         band = busy[rows.start // CELL : rows.stop // CELL]
         tiles = []
-        for columns in _spans(band.any(0), tile_cells // len(band), shape[1]):
+        for columns in _spans(band.max(0), tile_cells // len(band), shape[1]):
             used = np.flatnonzero(band[:, columns.start // CELL : columns.stop // CELL].any(1))
             start, stop = rows.start + int(used[0]) * CELL, rows.start + (int(used[-1]) + 1) * CELL
             tiles.append(Tile(Span(start, stop, max(start, rows.first), min(stop, rows.last)), columns))

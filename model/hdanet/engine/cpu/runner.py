@@ -2,10 +2,10 @@
 
 import math
 import queue
-import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
+from time import perf_counter
 
 import numpy as np
 import torch
@@ -47,9 +47,9 @@ class CpuRunner(Runner):
         """bf16 where the processor has it, unless a short trial shows that the fp32 kernels are faster still."""
 
         def seconds(precision: str) -> float:
-            start = time.perf_counter()
+            start = perf_counter()
             self.run("photo", 4, [np.zeros((128, 128, 3), np.uint8)], precision)
-            return time.perf_counter() - start
+            return perf_counter() - start
 
         if not has_bf16():
             return "fp32"

@@ -1,0 +1,39 @@
+"""`hdanet upscale`"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+
+def upscale(
+    inputs: Annotated[list[Path], Argument(help="Pictures, or folders of them.")],
+    output: Annotated[
+        str, Option("--output", "-o", metavar="PATH", help="A folder; or for one picture, a name like large.png.")
+    ],
+    scale: Annotated[str, Option("--scale", "-s", metavar="N", help="2, 3 or 4.")] = "4",
+    model: Annotated[str, Option(help="photo, clean, or auto: photo for lossy files.")] = "auto",
+    output_format: Annotated[
+        str, Option("--format", help="png, jpeg, webp, avif, tiff, gif, or auto: like the input.")
+    ] = "auto",
+    quality: Annotated[str | None, Option(metavar="N", help="1 to 100, for JPEG, WebP and AVIF.")] = None,
+    metadata: Annotated[str, Option(help="all, none, or safe: all but the location.")] = "safe",
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace outputs that exist.")] = False,
+    server: Annotated[str | None, Option(metavar="URL", help="Use this gateway instead of this machine.")] = None,
+    api_key: Annotated[
+        str | None, Option(envvar="HDANET_API_KEY", help="The gateway's key, which HDANET_API_KEY can hold instead.")
+    ] = None,
+    jobs: Annotated[int, Option("--jobs", "-j", min=1, max=64, help="How many pictures are under way at once.")] = 4,
+) -> None:
+    """Enlarge files and folders, here or through a gateway.
+
+    holiday.jpg becomes holiday-x4.jpg, and subfolders are mirrored. Results that are already there are passed over, so
+    a second run continues the first. A bad file is named and the rest go on; the exit status is then 1.
+    """
+    from hdanet.options import Options
+    from hdanet_cli.upscaling import run, tasks
+
+    chosen = {"scale": scale, "model": model, "output_format": output_format, "output_quality": quality}
+    options = Options.parse(chosen | {"metadata": metadata})
+    way = run.Remote(server, api_key) if server else run.Local()
+    raise Exit(run.run(tasks.gather(inputs, output, options, way.limits, overwrite), way, jobs, overwrite))

@@ -1,0 +1,138 @@
+"""Which file becomes which: decided from headers, before any work starts."""
+
+import os
+import unicodedata
+import zlib
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from hdanet import images
+from hdanet.errors import InputError
+from hdanet.files import options_for
+from hdanet.folders import PICTURE_SUFFIXES, list_pictures, printable
+from hdanet.options import Options
+from hdanet.settings import Limits
+
+
+@dataclass(frozen=True)
+class Task:
+    source: Path
+    target: Path
+    plan: images.Plan
+
+    @property
+    def pixels(self) -> int:
+        return self.plan.header.width * self.plan.header.height * self.plan.header.frames
+
+
+@dataclass
+class Work:
+    tasks: list[Task] = field(default_factory=list)
+    faults: dict[Path, str] = field(default_factory=dict)
+    finished: int = 0
+    """Results that an earlier run left."""
+    ignored: list[Path] = field(default_factory=list)
+    """Files in the folders that are not pictures."""
+
+
+def explain(error: BaseException) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return error.strerror
+    return str(error) or type(error).__name__
+
+
+def gather(inputs: list[Path], output: str, options: Options, limits: Limits, overwrite: bool) -> Work:
+    work, place = Work(), Path(output)
+    one_file = place.suffix.lower() in PICTURE_SUFFIXES and not output.endswith(os.sep) and not place.is_dir()
+    if one_file and (len(inputs) > 1 or inputs[0].is_dir()):
+        raise InputError(f"{printable(place)} names one file, and the input is several: give a folder to -o.")
+    if not one_file and place.exists() and not place.is_dir():
+        raise InputError(f"{printable(place)} is a file: give -o a folder, or a name that ends like .png or .jpg.")
+
+    sources = dict(_sources(inputs, place, work))
+    tasks = []
+    for source, folder in sources.items():
+        try:
+            if source.exists() and not source.is_file():
+                raise InputError("It is not a regular file.")
+            source.open("rb").close()
+            plan = images.plan(
+                images.probe(source), options_for(source, place, options) if one_file else options, limits
+            )
+            tasks.append(Task(source, place if one_file else folder / images.download_name(source.name, plan), plan))
+        except (InputError, OSError) as error:
+            work.faults[source] = explain(error)
+
+    tasks = _apart(tasks)
+    # When the output folder is an input too, an earlier run's results are not to be enlarged again.
+    results, named = {task.target.resolve() for task in tasks}, {path.resolve() for path in inputs}
+    originals = {source.resolve() for source in sources}
+    for source in [source for source in work.faults if source.resolve() in results - named]:
+        del work.faults[source]
+    for task in tasks:
+        if task.source.resolve() in results and task.source.resolve() not in named:
+            continue
+        if not os.path.lexists(task.target):
+            work.tasks.append(task)
+        elif not (one_file or overwrite) and _looks_finished(task):
+            work.finished += 1
+        elif task.target.resolve() in originals:
+            work.faults[task.source] = f"Its output {task.target} is also an input, and inputs are never overwritten."
+        elif overwrite:
+            work.tasks.append(task)
+        else:
+            work.faults[task.source] = f"Its output {task.target} exists already: --overwrite replaces it."
+    if not (sources or work.faults):
+        raise InputError(f"There is no picture in {printable(', '.join(map(str, inputs)))}.")
+    return work
+
+
+def _sources(inputs: list[Path], place: Path, work: Work) -> Iterator[tuple[Path, Path]]:
+    """Each picture once, with the folder for its result."""
+    seen, output = set(), place.resolve()
+    for given in inputs:
+        found = [(given, place)]
+        if given.is_dir():
+            listing = list_pictures(given, recursive=True)
+            work.ignored += [path for path, reason in listing.skipped.items() if reason != "hidden"]
+            root = place / given.resolve().name if len(inputs) > 1 else place
+            found = [(path, root / path.parent.relative_to(given)) for path in listing.pictures]
+            if given.resolve() in output.parents:
+                found = [(path, folder) for path, folder in found if output not in path.resolve().parents]
+        for path, folder in found:
+            if (identity := (path.parent.resolve(), path.name)) not in seen:
+                seen.add(identity)
+                yield path, folder
+
+
+def _apart(tasks: list[Task]) -> list[Task]:
+    """Tell equal targets apart by the input's suffix, or else by a hash of its path: the same way in every run."""
+
+    def key(task: Task) -> str:  # some file systems ignore case, and how accents are composed
+        return unicodedata.normalize("NFC", str(task.target)).casefold()
+
+    def by_suffix(task: Task) -> str:
+        return "".join(filter(str.isalnum, task.source.suffix))[:8]
+
+    def by_hash(task: Task) -> str:
+        return f"{zlib.crc32(os.fsencode(task.source.absolute())):08x}"
+
+    def marked(task: Task, mark: str) -> Task:
+        stem, _, ending = task.target.name.rpartition("-")
+        return replace(task, target=task.target.with_name(f"{stem}-{mark}-{ending}"))
+
+    for mark in (by_suffix, by_hash):
+        counts = Counter(map(key, tasks))
+        tasks = [marked(task, mark(task)) if counts[key(task)] > 1 else task for task in tasks]
+    return tasks
+
+
+def _looks_finished(task: Task) -> bool:
+    """Results are renamed into place when whole, so one of the right size and format is done."""
+    try:
+        header = images.probe(task.target)
+    except (InputError, OSError):
+        return False
+    return (header.format, header.width, header.height) == (task.plan.format, task.plan.width, task.plan.height)

@@ -1,0 +1,64 @@
+"""Enlarging in this process."""
+
+import os
+import threading
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from PIL import Image
+
+from hdanet import images, pipeline
+from hdanet.files import new_file, options_for
+from hdanet.options import Options
+from hdanet.settings import Limits
+from hdanet.tally import Tally
+
+if TYPE_CHECKING:
+    from hdanet.engine import Engine
+
+
+def upscale(image: Image.Image, scale: int = 4, *, model: str = "auto", metadata: str = "safe") -> Image.Image:
+    """A new image, upright and `scale` times as long on each side, with the alpha and colour profile of the old.
+
+    Threads may call this at once: their tiles are batched together.
+    """
+    if not isinstance(image, Image.Image):
+        raise TypeError(f"upscale takes a PIL image, not {type(image).__name__}; upscale_file takes a path")
+    options = Options.parse({"scale": scale, "model": model, "metadata": metadata})
+    return pipeline.upscale_image(image, options, shared_engine())
+
+
+def upscale_file(
+    source: str | os.PathLike[str],
+    target: str | os.PathLike[str],
+    scale: int = 4,
+    *,
+    overwrite: bool = False,
+    **options: str | int,
+) -> None:
+    """File to file, as the service does it: unlike a PIL image, this keeps every frame and 16-bit colour.
+
+    The target's suffix chooses the format. `options` are the API's: model, output_quality and metadata.
+    """
+    source, target = Path(source), Path(target)
+    parsed = options_for(source, target, Options.parse({"scale": scale, **options}))
+    plan = images.plan(images.probe(source), parsed, Limits.load())
+    with new_file(target, overwrite=overwrite) as unfinished:
+        pipeline.upscale_file(source, unfinished, plan, shared_engine(), Tally())
+
+
+def shared_engine() -> "Engine":
+    """The process's one engine, set up by the `HDANET_*` variables when it is first needed."""
+    with _starting:
+        return _engine(os.getpid())
+
+
+_starting = threading.Lock()
+
+
+@cache
+def _engine(process: int) -> "Engine":  # a forked child has none of its parent's threads, and needs its own
+    from hdanet.engine import Engine
+
+    return Engine()

@@ -1,0 +1,131 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image, ImageDraw
+
+from hdanet import checkpoints
+from hdanet.engine.cpu import runner
+from hdanet.network import Config, HDANet
+from hdanet.tally import Tally
+from hdanet.types import MODELS, SCALES
+from tests.engine.samples import enlarged, gap, texture, untiled
+
+
+@pytest.mark.parametrize("scale", SCALES)
+@pytest.mark.parametrize("model", MODELS)
+def test_the_fused_kernels_compute_the_network(make_engine, model, scale):
+    pixels = texture(91, 150)
+    difference = gap(enlarged(make_engine(), pixels, model, scale), untiled(pixels, model, scale), 2 * scale)
+    assert difference.max() <= 1
+    assert difference.mean() < 0.002
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        Config(channels=32, hidden=80, attention=16, groups=1, windows=((4, 4), (32, 32))),
+        Config(channels=24, hidden=10, attention=6, groups=1),
+        Config(second_kernel=1, groups=1),
+        Config(spatial=False, groups=1),
+        Config(spatial=False, channel=False, groups=1),
+    ],
+)
+def test_networks_of_other_shapes_are_served(make_engine, tmp_path, config):
+    torch.manual_seed(0)
+    network = HDANet(3, config)
+    for name, parameter in network.named_parameters():
+        if name.endswith(("alpha", "beta", "norm.weight", "norm.bias")):
+            torch.nn.init.normal_(parameter)
+    checkpoints.save(network, tmp_path / "clean-x3.safetensors")
+    pixels = texture(70, 140)
+    result = enlarged(make_engine(weights_dir=tmp_path), pixels, scale=3)
+    assert gap(result, untiled(pixels, scale=3, network=network), 6).max() <= 1
+
+
+@pytest.mark.parametrize(("name", "model", "scale"), [("101085.jpg", "photo", 2), ("3096.jpg", "clean", 4)])
+def test_no_seam_shows(make_engine, shared, name, model, scale):
+    pixels, tally = np.asarray(Image.open(shared / "benchmarks/B100" / name))[:251, :277], Tally()
+    tiled = enlarged(make_engine(tile=128), pixels, model, scale, tally)
+    difference = gap(tiled, untiled(pixels, model, scale), 2 * scale)
+    assert tally.tiles >= 6
+    assert max(difference.mean((0, 2)).max(), difference.mean((1, 2)).max()) < 0.5
+
+
+@given(st.integers(1, 70), st.integers(1, 70), st.sampled_from([1, 3]), st.booleans(), st.sampled_from(SCALES))
+def test_size_channels_and_depth_are_kept(engine, height, width, channels, deep, scale):
+    pixels = texture(height, width, channels=channels) * (np.uint16(257) if deep else np.uint8(1))
+    result = enlarged(engine, pixels, scale=scale, tally=(tally := Tally()))
+    assert (result.shape, result.dtype) == ((height * scale, width * scale, channels), pixels.dtype)
+    shrunk = result.reshape(height, scale, width, scale, channels).mean((1, 3))
+    assert np.abs(shrunk - pixels).mean() < 6 * (257 if deep else 1)
+    assert tally.done_pixels == height * width
+
+
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("colour", [(255, 255, 255), (0, 0, 0), (255, 0, 0), (60, 120, 220)])
+def test_flat_colour_beside_detail_is_exact_up_to_the_edge(make_engine, colour, model, precision):
+    pixels = np.full((32, 32, 3), colour, np.uint8)
+    pixels[12:20, 12:20] = texture(8, 8)
+    result = enlarged(make_engine(precision=precision), pixels, model, 4)
+    result[4 * 9 : 4 * 23, 4 * 9 : 4 * 23] = colour
+    assert (result == colour).all()
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_grainy_strong_colour_gains_no_frame(engine, model):
+    pixels = np.random.default_rng(0).normal((235, 20, 20), 1.5, (64, 64, 3)).round().astype(np.uint8)
+    error = enlarged(engine, pixels, model, 4) - np.array([235, 20, 20])
+    for edge in (error[0], error[-1], error[:, 0], error[:, -1]):
+        assert np.abs(edge.mean(0)).max() < 1
+        assert np.abs(edge).max() <= 8
+
+
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+def test_a_dark_16_bit_ramp_keeps_its_levels(make_engine, precision):
+    ramp = np.tile(np.arange(64, dtype=np.uint16) * 8, (32, 1))[..., None]
+    result = enlarged(make_engine(precision=precision), ramp)
+    assert np.array_equal(result[:, 1:-1, 0], np.tile(np.arange(1, 127) * 4 - 2, (64, 1)))
+
+
+def test_flat_regions_skip_the_network_and_leave_no_border(make_engine):
+    page = Image.new("RGB", (420, 300), "white")
+    ImageDraw.Draw(page).text((40, 37), "Invoice 2041", "black", font_size=18)
+    page.paste(Image.fromarray(texture(48, 48)), (296, 200))
+    pixels, tally = np.asarray(page), Tally()
+    result = enlarged(make_engine(), pixels, tally=tally)
+    assert tally.skipped_pixels > 0.8 * tally.done_pixels
+    assert tally.network_pixels < 0.2 * tally.done_pixels
+    difference = gap(result, untiled(pixels), 4)
+    assert max(difference.mean((0, 2)).max(), difference.mean((1, 2)).max()) < 0.5
+    assert (result[2 * 64 : 2 * 196] == 255).all()
+
+
+@pytest.mark.parametrize("precision", ["bf16", "fp16"])
+def test_half_precision_differs_by_rounding(make_engine, precision):
+    pixels = texture(32, 160)
+    difference = gap(enlarged(make_engine(precision=precision), pixels), enlarged(make_engine(), pixels))
+    assert 0 < difference.mean() < 0.4
+
+
+@pytest.mark.parametrize("slow", ["fp32", "bf16"])
+def test_a_processor_with_bf16_takes_the_faster_precision(make_engine, monkeypatch, slow):
+    monkeypatch.setattr(runner, "has_bf16", lambda: True)
+    clock, engine = [0.0], make_engine(precision="auto")
+    monkeypatch.setattr(runner, "perf_counter", lambda: clock[0])
+    monkeypatch.setattr(engine.runner, "run", lambda *args: clock.insert(0, clock[0] + 1 + (args[-1] == slow)))
+    assert {engine.runner.precision, slow} == {"fp32", "bf16"}
+
+
+def test_the_engine_leaves_torch_threads_as_it_found_them(make_engine):
+    def counts():
+        with ThreadPoolExecutor(1) as fresh:
+            return torch.get_num_threads(), fresh.submit(torch.get_num_threads).result()
+
+    before = counts()
+    enlarged(make_engine(), texture(64, 64))
+    assert counts() == before

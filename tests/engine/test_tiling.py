@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from hdanet.engine import tiling
+from hdanet.settings import EngineSettings
+
+
+@settings(max_examples=200)
+@given(
+    size=st.tuples(st.integers(1, 700), st.integers(1, 700)),
+    blots=st.lists(st.tuples(*[st.integers(0, 700)] * 4, st.booleans()), max_size=6),
+    side=st.sampled_from([96, 128, 256, 640]),
+    channels=st.sampled_from([1, 3]),
+    scale=st.sampled_from([2, 3]),
+)
+def test_tiles_and_flat_colour_make_up_the_whole_picture(size, blots, side, channels, scale):
+    pixels, rng = np.full((*size, channels), 200, np.uint8), np.random.default_rng(0)
+    for top, left, height, width, noisy in blots:
+        blot = pixels[top % size[0] :, left % size[1] :, -1][: height + 1, : width + 1]
+        blot[:] = rng.integers(0, 256, blot.shape if noisy else ())
+
+    def repeat(x):
+        return x.repeat(scale, 0).repeat(scale, 1)
+
+    strips, covered = [], np.zeros(size, int)
+    for band in tiling.plan(pixels, side**2):
+        strips.append(tiling.flat_strip(pixels, band, scale))
+        for tile in band.tiles:
+            assert tile.area <= side**2
+            assert all(edge % 32 == 0 for span in (tile.rows, tile.columns) for edge in span[:2])
+            tile.paste(repeat(tile.cut(pixels)), strips[-1], band.top, scale)
+            covered[tile.rows.first : tile.rows.last, tile.columns.first : tile.columns.last] += 1
+    assert np.array_equal(np.concatenate(strips), repeat(pixels))
+    assert covered.max() <= 1
+    for axis in (0, 1):  # both sides of every edge in the picture meet the network
+        edges = np.diff(pixels, axis=axis).any(2)
+        assert np.delete(covered, 0, axis)[edges].all()
+        assert np.delete(covered, -1, axis)[edges].all()
+
+
+def waste(height, width):
+    stripes = np.broadcast_to(np.arange(width, dtype=np.uint8)[:, None], (height, width, 1))
+    bands = tiling.plan(stripes, EngineSettings().tile ** 2)
+    return 1 - height * width / sum(tile.area for band in bands for tile in band.tiles)
+
+
+@pytest.mark.parametrize("size", [(480, 640), (481, 641), (1080, 1920), (3000, 4000), (4032, 3024), (609, 673)])
+def test_usual_sizes_waste_under_15_percent(size):
+    assert waste(*size) < 0.15
+
+
+@settings(max_examples=60)
+@given(st.integers(480, 3000), st.integers(640, 4000))
+def test_any_size_from_vga_up_wastes_under_15_percent(height, width):
+    assert waste(height, width) < 0.15
+
+
+def test_a_thumbnail_pays_for_its_own_pixels_only():
+    assert waste(128, 128) == 0
