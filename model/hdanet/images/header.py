@@ -23,7 +23,7 @@ class Header:
 
 def probe(path: Path) -> Header:
     try:
-        with Image.open(path, formats="PNG JPEG WEBP AVIF HEIF TIFF BMP GIF".split()) as image:
+        with Image.open(path, formats=["PNG", "JPEG", "WEBP", "AVIF", "HEIF", "TIFF", "BMP", "GIF"]) as image:
             name = {"MPO": "jpeg", "HEIF": "heic"}.get(str(image.format), str(image.format).lower())
             w, h = image.size[::-1] if name == "jpeg" and image.getexif().get(274, 1) > 4 else image.size
             frames = 1 if name in ("jpeg", "heic") else getattr(image, "n_frames", 1)

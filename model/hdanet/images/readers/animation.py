@@ -1,0 +1,52 @@
+"""GIF and APNG store each frame as a patch on the one before. This paints the whole frames."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from hdanet.images.picture import Description, Frame, Header
+from hdanet.images.samples import peak, row_slices
+from hdanet.types import Pixels
+
+Disposal = Literal["keep", "clear", "restore"]
+
+
+class Patch(NamedTuple):
+    pixels: Pixels
+    """With alpha."""
+    left: int
+    top: int
+    blend: bool
+    """Whether the frame before shows through."""
+    disposal: Disposal
+    milliseconds: float
+
+
+def paint(patches: Iterable[Patch], header: Header, size: tuple[int, int], description: Description) -> Iterator[Frame]:
+    canvas = np.zeros((size[1], size[0], 2 if header.grey else 4), np.uint16 if header.deep else np.uint8)
+    for patch in patches:
+        area = canvas[patch.top : patch.top + patch.pixels.shape[0], patch.left : patch.left + patch.pixels.shape[1]]
+        pixels = patch.pixels[: area.shape[0], : area.shape[1]]
+        before = area.copy() if patch.disposal == "restore" else 0
+        if patch.blend and area.size:
+            for rows in row_slices(area):
+                _blend(pixels[rows], area[rows])
+        else:
+            area[:] = pixels
+        whole = canvas if header.alpha else canvas[..., :-1]
+        yield Frame.split(whole.copy(), replace(description, milliseconds=patch.milliseconds), alpha=header.alpha)
+        if patch.disposal != "keep":
+            area[:] = before
+
+
+def _blend(upper: Pixels, lower: Pixels) -> None:
+    """Porter and Duff's "over", in place. Pillow's APNG reader blends alpha like a colour, which opens holes."""
+    opaque, cover = peak(upper), upper[..., -1]
+    np.copyto(lower, upper, where=(cover == opaque)[..., None])
+    partial = (cover > 0) & (cover < opaque)
+    over, under = upper[partial].astype(np.float64), lower[partial].astype(np.float64)
+    showing = under[:, -1:] * (1 - over[:, -1:] / opaque)
+    alpha = over[:, -1:] + showing
+    lower[partial] = np.rint(np.hstack([(over[:, :-1] * over[:, -1:] + under[:, :-1] * showing) / alpha, alpha]))

@@ -1,0 +1,28 @@
+"""HEIC: the primary image. Bursts, depth maps and thumbnails are left out."""
+
+import io
+from collections.abc import Iterator
+
+import numpy as np
+import pillow_heif
+
+from hdanet.images.alpha import unpremultiply
+from hdanet.images.containers import Data, boxes
+from hdanet.images.picture import Frame, Header, Picture
+from hdanet.images.readers import heif
+
+
+def read(data: Data) -> Picture:
+    file = pillow_heif.open_heif(io.BytesIO(data[: boxes.own_length(data)]), convert_hdr_to_8bit=False)
+    grey, deep = not file.mode.startswith("RGB"), file.info["bit_depth"] > 8
+    header = Header("heic", *file.size, len(data), grey=grey, alpha=file.has_alpha, deep=deep, lossy=True)
+    return Picture(header, _frames(file))
+
+
+def _frames(file: pillow_heif.HeifFile) -> Iterator[Frame]:
+    info, nclx = file.info, file.info.get("nclx_profile")
+    code_points = (nclx["color_primaries"], nclx["transfer_characteristics"]) if nclx else None
+    description = heif.describe(info.get("icc_profile"), code_points, info["exif"] or b"", info.get("xmp", b""))
+    pixels = np.atleast_3d(np.asarray(file))
+    frame = Frame.split(heif.to_full_range(pixels, info["bit_depth"]), description, alpha=file.has_alpha)
+    yield unpremultiply(frame) if file.premultiplied_alpha else frame

@@ -1,0 +1,71 @@
+"""AVIF: 8 bits through Pillow, and deeper stills at 10 bits through libvips."""
+
+import io
+from collections.abc import Iterator
+from typing import BinaryIO
+
+from hdanet.images import vips
+from hdanet.images.containers import boxes
+from hdanet.images.metadata import exif
+from hdanet.images.picture import LargeFrame
+from hdanet.images.planning import Plan
+from hdanet.images.writers.timing import Clock
+from hdanet.images.writers.whole import gather, gather_image
+
+
+def write(file: BinaryIO, frames: Iterator[LargeFrame], plan: Plan) -> None:
+    if plan.bits == 16:
+        file.write(_ten_bits(next(frames), plan.quality))
+        return
+    clock, buffer = Clock(1, 2**31 - 1), io.BytesIO()
+    gathered = [(frame, gather_image(frame)) for frame in frames]
+    first, image = gathered[0]
+    image.save(
+        buffer,
+        "AVIF",
+        save_all=True,
+        append_images=[image for _, image in gathered[1:]],
+        duration=[max(1, clock.ticks(frame.description.milliseconds)) for frame, _ in gathered],
+        quality=plan.quality,
+        speed=10,
+        subsampling="4:0:0" if first.colours == 1 else "4:2:0",
+        max_threads=2,  # Jobs run side by side, and each thread has buffers of its own.
+        advanced={"alpha:lossless": "1"} if first.alpha else None,  # Or opaque would not stay opaque.
+        icc_profile=first.description.profile,
+        exif=first.description.exif,
+        xmp=first.description.xmp,
+    )
+    if plan.header.frames > 1 and plan.header.plays:
+        _limit_plays(buffer, plan.header.plays)
+    file.write(buffer.getbuffer())
+
+
+def _limit_plays(buffer: io.BytesIO, plays: int) -> None:
+    """Pillow's sequences repeat for ever. A track's duration is what ends the repeating."""
+    data = buffer.getvalue()
+    total = boxes.one_play(data) * plays
+    for header in boxes.find(data, "moov/mvhd") + boxes.find(data, "moov/trak/tkhd"):
+        field = boxes.duration_field(data, header)
+        buffer.seek(field.start)
+        buffer.write(total.to_bytes(field.stop - field.start))
+
+
+def _ten_bits(frame: LargeFrame, quality: int) -> bytes:
+    kind = "grey16" if frame.colours == 1 else "rgb16"
+    pixels = gather(frame)
+    image = vips.images().new_from_memory(pixels.data, frame.width, frame.height, frame.channels, "ushort")
+    description = frame.description
+    per_millimetre = [value / 25.4 for value in (description.resolution or (72, 72))[:2]]
+    image = image.copy(interpretation=kind, xres=per_millimetre[0], yres=per_millimetre[1])
+    keep = []
+    for name, field, block in (
+        ("icc", "icc-profile-data", description.profile),
+        ("exif", "exif-data", description.exif and exif.PREFIX + description.exif),
+        ("xmp", "xmp-data", description.xmp),
+    ):
+        if block:
+            vips.attach(image, field, block)
+            keep.append(name)
+    return bytes(
+        image.heifsave_buffer(compression="av1", bitdepth=10, Q=quality, effort=0, keep=":".join(keep) or "none")
+    )

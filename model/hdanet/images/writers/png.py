@@ -1,0 +1,70 @@
+"""PNG and APNG: the "Up" filter in NumPy and ISA-L's deflate, many times faster than libpng and free of the GIL."""
+
+import struct
+import zlib
+from collections.abc import Iterator
+from fractions import Fraction
+from itertools import count
+from typing import BinaryIO
+
+import numpy as np
+from isal import isal_zlib
+
+from hdanet.images.containers.chunks import PNG_SIGNATURE, PNG_XMP_KEYWORD, png_chunk
+from hdanet.images.picture import Description, LargeFrame
+from hdanet.images.planning import Plan
+
+_UP = 2
+_COLOUR_TYPES = {1: 0, 2: 4, 3: 2, 4: 6}
+
+
+def write(file: BinaryIO, frames: Iterator[LargeFrame], plan: Plan) -> None:
+    animated, sequence = plan.header.frames > 1, count()
+    for index, frame in enumerate(frames):
+        if index == 0:
+            layout = struct.pack(">IIBB3x", frame.width, frame.height, frame.bits, _COLOUR_TYPES[frame.channels])
+            file.write(PNG_SIGNATURE + png_chunk(b"IHDR", layout))
+            file.writelines(png_chunk(kind, content) for kind, content in _described(frame.description))
+            if animated:
+                file.write(png_chunk(b"acTL", struct.pack(">II", plan.header.frames, plan.header.plays)))
+        if animated:
+            control = struct.pack(">3I8x2H2x", next(sequence), frame.width, frame.height, *_delay(frame.description))
+            file.write(png_chunk(b"fcTL", control))
+        for part in filter(None, _compressed(frame)):
+            file.write(png_chunk(b"fdAT", next(sequence).to_bytes(4) + part) if index else png_chunk(b"IDAT", part))
+    file.write(png_chunk(b"IEND", b""))
+
+
+def _compressed(frame: LargeFrame) -> Iterator[bytes]:
+    compressor = isal_zlib.compressobj(1)
+    above = np.zeros(frame.width * frame.channels * frame.bits // 8, np.uint8)
+    for band in frame.bands:
+        rows = np.ascontiguousarray(band, band.dtype.newbyteorder(">")).reshape(len(band), -1).view(np.uint8)
+        filtered = np.empty((len(rows), 1 + rows.shape[1]), np.uint8)
+        filtered[:, 0] = _UP
+        np.subtract(rows[0], above, out=filtered[0, 1:])
+        np.subtract(rows[1:], rows[:-1], out=filtered[1:, 1:])
+        above = rows[-1].copy()
+        yield compressor.compress(filtered.data)
+    yield compressor.flush()
+
+
+def _delay(description: Description) -> tuple[int, int]:
+    seconds = min(description.milliseconds / 1000, 65535)
+    return Fraction(seconds).limit_denominator(int(65535 / max(1, seconds + 1)) or 1).as_integer_ratio()
+
+
+def _described(description: Description) -> Iterator[tuple[bytes, bytes]]:
+    if description.profile:
+        yield b"iCCP", b"ICC profile\0\0" + zlib.compress(description.profile, 1)
+    yield from (item for item in description.png_colour.items() if not (description.profile and item[0] == b"sRGB"))
+    if resolution := description.resolution:
+        x, y = (round(value / 0.0254 if resolution.per_inch else value) or 1 for value in resolution[:2])
+        yield b"pHYs", struct.pack(">IIB", x, y, resolution.per_inch)
+    if description.exif:
+        yield b"eXIf", description.exif
+    if description.xmp:
+        yield b"iTXt", PNG_XMP_KEYWORD.encode() + bytes(5) + description.xmp
+    for keyword, value in description.text.items():
+        kind, separator = (b"tEXt", bytes(1)) if value.isascii() else (b"iTXt", bytes(5))
+        yield kind, keyword.encode("latin-1") + separator + value.encode()

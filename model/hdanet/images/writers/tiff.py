@@ -1,0 +1,69 @@
+"""TIFF: each band is a strip, with the horizontal predictor and ISA-L's deflate."""
+
+from collections.abc import Iterator
+from typing import BinaryIO
+
+import numpy as np
+from isal import isal_zlib
+from PIL.ExifTags import Base
+
+from hdanet.images.containers import ifd
+from hdanet.images.containers.ifd import LONG, SHORT, Entry
+from hdanet.images.metadata import exif
+from hdanet.images.picture import LargeFrame
+from hdanet.images.planning import Plan
+
+_DEFLATE, _HORIZONTAL, _STRAIGHT_ALPHA = 8, 2, 2
+
+
+def write(file: BinaryIO, frames: Iterator[LargeFrame], plan: Plan) -> None:
+    file.write(ifd.HEADER)
+    link = 4
+    for frame in frames:
+        tags = _described(frame) | _write_strips(file, frame)
+        file.write(bytes(file.tell() % 2))
+        at = file.tell()
+        file.seek(link)
+        file.write(at.to_bytes(4, "little"))
+        file.seek(at)
+        file.write(ifd.serialise(tags, at))
+        link = at + ifd.link_offset(tags)
+
+
+def _write_strips(file: BinaryIO, frame: LargeFrame) -> ifd.Directory:
+    offsets, lengths, rows = [], [], 0
+    for band in frame.bands:
+        steps = np.empty(band.shape, band.dtype.newbyteorder("<"))
+        steps[:, 0] = band[:, 0]
+        np.subtract(band[:, 1:], band[:, :-1], out=steps[:, 1:])
+        offsets.append(file.tell())
+        lengths.append(file.write(isal_zlib.compress(steps.data, 1)))
+        rows = rows or len(band)
+    return {
+        Base.Compression: Entry.of(SHORT, _DEFLATE),
+        Base.Predictor: Entry.of(SHORT, _HORIZONTAL),
+        Base.RowsPerStrip: Entry.of(LONG, rows),
+        Base.StripOffsets: Entry.of(LONG, *offsets),
+        Base.StripByteCounts: Entry.of(LONG, *lengths),
+    }
+
+
+def _described(frame: LargeFrame) -> ifd.Directory:
+    description = frame.description
+    tags = exif.parse(description.exif) | {
+        Base.ImageWidth: Entry.of(LONG, frame.width),
+        Base.ImageLength: Entry.of(LONG, frame.height),
+        Base.BitsPerSample: Entry.of(SHORT, *[frame.bits] * frame.channels),
+        Base.PhotometricInterpretation: Entry.of(SHORT, 1 if frame.colours == 1 else 2),
+        Base.SamplesPerPixel: Entry.of(SHORT, frame.channels),
+        Base.PlanarConfiguration: Entry.of(SHORT, 1),
+    }
+    if frame.alpha:
+        tags[Base.ExtraSamples] = Entry.of(SHORT, _STRAIGHT_ALPHA)
+    if description.resolution:
+        tags |= exif.resolution_tags(description.resolution)
+    if description.profile:
+        tags[Base.InterColorProfile] = Entry(ifd.UNDEFINED, description.profile)
+    if description.xmp:
+        tags[Base.XMLPacket] = Entry(ifd.BYTE, description.xmp)
+    return tags
