@@ -1,0 +1,43 @@
+"""Measure HDANet beside baselines, and print Markdown tables. Run it on an idle machine."""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+import torch
+
+from benchmarks import interfaces, networks
+from benchmarks.inputs import Inputs
+from hdanet.library import shared_engine
+
+PARTS = {
+    part.__name__: part
+    for part in (
+        *(networks.engine, networks.rivals, networks.floor, networks.waste, networks.quality),
+        *(interfaces.local, interfaces.http, interfaces.content, interfaces.latency, interfaces.growth),
+    )
+}
+
+parser = argparse.ArgumentParser(
+    "python -m benchmarks",
+    description=__doc__,
+    epilog="\n".join(f"{name:10}{part.__doc__}" for name, part in PARTS.items()),
+    formatter_class=argparse.RawDescriptionHelpFormatter,
+)
+parser.add_argument("parts", nargs="*", default=PARTS, help="all of them by default")
+parser.add_argument("--sets", type=Path, default="../shared/benchmarks", help="holds Urban100, Set14 and B100")
+parser.add_argument("--seed", type=int, default=0, help="chooses the photographs and the random sizes")
+args = parser.parse_args()
+if unknown := set(args.parts) - set(PARTS):
+    parser.error(f"there is no part named {', '.join(unknown)}")
+if not (args.sets / "Urban100").is_dir():
+    parser.error(f"{args.sets / 'Urban100'} must be a folder of photographs, at least 512 pixels on each side")
+
+engine = shared_engine()
+device = torch.cuda.get_device_name() if engine.device == "cuda" else torch.backends.cpu.get_cpu_capability()
+print(
+    f"{device}, {torch.get_num_threads()} cores, {engine.runner.precision}, torch {torch.__version__}, seed {args.seed}"
+)
+with tempfile.TemporaryDirectory() as folder:
+    for name in args.parts:
+        PARTS[name](Inputs(args.sets / "Urban100", Path(folder), args.seed))
