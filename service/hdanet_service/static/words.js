@@ -1,0 +1,51 @@
+// Figures and states as people read them.
+
+const figure = (value) => value.toLocaleString("en", { maximumSignificantDigits: value < 100 ? 2 : 3 });
+
+export const size = ({ width, height }) => `${width} × ${height}`;
+
+export const formatName = (format) => (format === "webp" ? "WebP" : format.toUpperCase());
+
+export function bytes(count) {
+  const power = Math.min(Math.floor(Math.log10(Math.max(count, 1)) / 3), 3);
+  return `${figure(count / 1000 ** power)} ${["B", "kB", "MB", "GB"][power]}`;
+}
+
+export function duration(seconds) {
+  if (seconds < 0.995) return `${Math.round(seconds * 1000)} ms`;
+  if (seconds < 120) return `${figure(seconds)} s`;
+  return `${Math.floor(seconds / 60)} min ${Math.floor(seconds % 60)} s`;
+}
+
+export function stateOf({ state, progress, message, job }) {
+  if (message) return message;
+  const percent = `${Math.floor(progress * 100)}%`;
+  if (state === "succeeded") return `${size(job.output)} · ${bytes(job.output.bytes)}`;
+  return {
+    waiting: "Waiting to upload",
+    uploading: `Uploading ${percent}`,
+    queued: "In the queue",
+    processing: progress ? `Enlarging ${percent}` : "Enlarging…",
+    canceled: "Canceled",
+  }[state];
+}
+
+export function sizesOf({ input, output }) {
+  const frames = input.frames > 1 ? ` · ${input.frames} frames` : "";
+  return `${size(input)} → ${size(output)} · ${formatName(output.format)}${frames}`;
+}
+
+/** Pairs of a name and a value. */
+export function timingsOf({ metrics, model, created_at, completed_at }) {
+  const gpu = metrics.device !== "cpu";
+  return [
+    ["Total", duration((Date.parse(completed_at) - Date.parse(created_at)) / 1000)],
+    ["Queue", duration(metrics.queue_seconds)],
+    ["Decode", duration(metrics.decode_seconds)],
+    ["Enlarge", duration(metrics.inference_seconds)],
+    ...(gpu ? [["GPU time", duration(metrics.gpu_seconds)]] : []),
+    ["Encode", duration(metrics.encode_seconds)],
+    ["Speed", `${figure(metrics.megapixels_per_second)} MP/s`],
+    ["Model", `${model} · ${gpu ? "GPU" : "CPU"}`],
+  ];
+}
