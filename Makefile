@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: serve test install lint format pins
+.PHONY: serve test install lint format bench pins
 
 serve: .venv/.serve
 	@exec $(BIN)/hdanet serve $(ARGS)
@@ -20,6 +20,11 @@ lint: .venv/.dev
 format: .venv/.dev
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
+
+# spandrel, which builds the rivals' networks, would bring a torchvision that replaces the pinned torch.
+bench: .venv/.dev
+	$(BIN)/pip install --quiet --no-deps -c constraints.txt spandrel einops
+	$(BIN)/python -m benchmarks $(ARGS)
 
 # Records what .venv holds. torch's own CUDA packages follow from its version, and differ by platform.
 pins: .venv/.dev

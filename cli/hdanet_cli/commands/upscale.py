@@ -1,5 +1,7 @@
 """`hdanet upscale`"""
 
+import atexit
+import gc
 from pathlib import Path
 from typing import Annotated
 
@@ -30,6 +32,10 @@ def upscale(
     holiday.jpg becomes holiday-x4.jpg, and subfolders are mirrored. Results that are already there are passed over, so
     a second run continues the first. A bad file is named and the rest go on; the exit status is then 1.
     """
+    # Searching torch's and Numba's modules for garbage, while they load and again at exit, would take a third of a
+    # short run. The collector is back on once the first picture is done.
+    gc.disable()
+    atexit.register(gc.freeze)
     from hdanet.options import Options
     from hdanet_cli.upscaling import run, tasks
 

@@ -1,5 +1,6 @@
 """Carry out the tasks, several at once, with a progress bar."""
 
+import gc
 import signal
 import sys
 import threading
@@ -101,6 +102,9 @@ def run(work: Work, way: Local | Remote, jobs: int, overwrite: bool) -> int:
         try:
             futures = {pool.submit(perform, task): task for task in work.tasks}
             for count, future in enumerate(as_completed(futures), 1):
+                if count == 1:
+                    gc.freeze()
+                    gc.enable()
                 bar.update(total, description=f"{count} of {len(futures)}")
                 if (error := future.exception()) is None:
                     made += 1
