@@ -86,10 +86,11 @@ def test_grainy_strong_colour_gains_no_frame(engine, model):
 
 
 @pytest.mark.parametrize("precision", ["fp32", "bf16"])
-def test_a_dark_16_bit_ramp_keeps_its_levels(make_engine, precision):
-    ramp = np.tile(np.arange(64, dtype=np.uint16) * 8, (32, 1))[..., None]
+@pytest.mark.parametrize("step", [4, 128, 1000])
+def test_a_16_bit_ramp_keeps_its_levels(make_engine, precision, step):
+    ramp = np.tile(np.arange(64, dtype=np.uint16) * step, (32, 1))[..., None]
     result = enlarged(make_engine(precision=precision), ramp)
-    assert np.array_equal(result[:, 1:-1, 0], np.tile(np.arange(1, 127) * 4 - 2, (64, 1)))
+    assert np.array_equal(result[:, 1:-1, 0], np.tile(np.arange(1, 127) * step // 2 - step // 4, (64, 1)))
 
 
 def test_flat_regions_skip_the_network_and_leave_no_border(make_engine):

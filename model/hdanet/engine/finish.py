@@ -1,17 +1,17 @@
 """The steps on either side of the network, on any device: levels to floats, and its output to finished levels.
 
 The network is off by up to two levels on flat colour, and by far more in a tile's corners, where its zero padding
-shows. Where the input has no contrast there is nothing to restore, so there its output gives way to interpolation:
-white stays white, a dark 16-bit ramp keeps its steps, and the picture gains no frame.
+shows. Where the input is flat, or an even slope, there is nothing to restore, so there its output gives way to
+interpolation: white stays white, a 16-bit ramp keeps its steps, and the picture gains no frame.
 """
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-REACH = 3  # contrast is the range of levels within this many input pixels
+REACH = 3  # contrast is the largest second difference among the input pixels this near: 0 on any even slope
 NO_TRUST, FULL_TRUST = 1 / 255, 3 / 255  # the contrast at which the network starts to count, and counts alone
-EDGE_DOUBT = (5.0, 3.0)  # how many times more contrast the two outermost rows need; corners need both factors
+EDGE_DOUBT = (8.0, 4.0)  # how many times more contrast the two outermost rows need; corners need both factors
 
 
 class NotFinite(ArithmeticError):
@@ -26,12 +26,13 @@ def to_image(tiles: Tensor) -> Tensor:
 
 def trust(image: Tensor) -> Tensor:
     """(B, 1, H, W) in 0..1: the network's share in each input pixel's result."""
-    extremes = F.pad(torch.cat([image, -image], 1), (REACH,) * 4, "replicate")
+    down, across = (image.diff(2, axis).abs_() for axis in (2, 3))
+    bends = torch.maximum(F.pad(down, (0, 0, 1, 1)), F.pad(across, (1, 1, 0, 0)))
+    contrast = F.pad(torch.maximum(bends[:, :1], bends[:, 1:2]).maximum(bends[:, 2:]), (REACH - 1,) * 4)
     for axis in (2, 3):
-        for step in (1, 2, 3):  # the maximum of 2, then 4, then 7 neighbours
-            size = extremes.shape[axis] - step
-            extremes = torch.maximum(extremes.narrow(axis, 0, size), extremes.narrow(axis, step, size))
-    contrast = (extremes[:, :3] + extremes[:, 3:]).amax(1, keepdim=True)
+        for step in (1, 2, 1):  # the maximum of 2, then 4, then 5 neighbours
+            size = contrast.shape[axis] - step
+            contrast = torch.maximum(contrast.narrow(axis, 0, size), contrast.narrow(axis, step, size))
     for axis in (2, 3):
         for index, doubt in enumerate(EDGE_DOUBT):
             contrast.select(axis, index).div_(doubt)
