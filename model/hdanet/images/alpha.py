@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from hdanet.images.picture import Frame
-from hdanet.images.samples import peak, row_slices
+from hdanet.images.samples import band_height, peak, row_slices
 from hdanet.types import Pixels
 
 _REACH = 16
@@ -41,7 +41,7 @@ def replace_hidden_colour(frame: Frame) -> Frame:
     first = np.unravel_index(visible.argmax(), visible.shape)
     filler = frame.colour[first] if visible[first] else np.zeros_like(frame.colour[first])
     result = np.empty(frame.colour.shape, frame.colour.dtype)
-    step = max(4 * _REACH, (1 << 19) // visible.shape[1])
+    step = max(4 * _REACH, band_height(visible.shape[1]))
     for top in range(0, len(result), step):
         above = min(top, _REACH)
         rows = slice(top - above, top + step + _REACH)

@@ -20,7 +20,8 @@ def fit_to_format(frame: Frame, plan: Plan) -> Frame:
     frame = describe_by_profile(frame, png=plan.format == "png")
     # libvips writes a deep AVIF as RGB.
     stays_grey = not shared or (target.grey and header.grey and not (plan.format == "avif" and plan.bits == 16))
-    if not target.profile or (frame.colour.shape[2] == 1 and not stays_grey):
+    # AVIF's decoders hand grey over as RGB, which a grey profile no longer fits.
+    if not target.profile or (frame.colour.shape[2] == 1 and (not stays_grey or plan.format == "avif")):
         frame = to_srgb(frame)
     if not stays_grey:
         frame = replace(frame, colour=with_colours(frame.colour, 3))

@@ -1,10 +1,28 @@
-"""How much host memory a job takes."""
+"""How much host memory a job takes. The factors are peaks measured on photographs and noise, rounded up."""
 
-from typing import TYPE_CHECKING
+from hdanet.images.picture import Header
+from hdanet.images.samples import BAND_PIXELS
+from hdanet.options import OutputFormat
 
-if TYPE_CHECKING:
-    from hdanet.images.planning import Plan
+_FIXED = 16 << 20
+_ENGINE_ROWS = 1024  # Input rows whose tiles may be on their way, or waiting to be taken.
+# Bytes for each pixel of one output frame, where the encoder needs all of it. The other encoders take bands.
+_WHOLE_FRAME: dict[OutputFormat, int] = {"webp": 28, "avif": 36, "gif": 17}
+_DEEP_AVIF, _AVIF_SEQUENCE = 76, 140
 
 
-def peak_bytes(plan: "Plan") -> int:
-    return plan.header.pixels * plan.scale**2 * 8
+def peak_bytes(header: Header, scale: int, target: OutputFormat) -> int:
+    small = max(width * height for width, height in header.sizes)
+    large = small * scale**2
+    pixel = ((1 if header.grey else 3) + header.alpha) * (1 + header.deep)
+    # The file, its coded pixels, the decoder's buffers, a copy for each step, and an animation's canvas.
+    reading = 3 * header.file_bytes + small * (pixel + 2) * (5 if header.frames == 1 else 8)
+    bands = min(large, BAND_PIXELS) * pixel * 8 + min(small, BAND_PIXELS) * 160 * header.alpha
+    strips = max(width * min(height, _ENGINE_ROWS) for width, height in header.sizes) * scale**2 * pixel
+    if target == "avif" and header.frames > 1:
+        writing = large * (_AVIF_SEQUENCE + 6 * header.frames)
+    elif target == "avif" and header.deep:
+        writing = large * _DEEP_AVIF
+    else:
+        writing = large * (_WHOLE_FRAME.get(target, 0) + 4 * (target in _WHOLE_FRAME and header.alpha))
+    return _FIXED + reading + bands + strips + writing

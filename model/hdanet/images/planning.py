@@ -52,7 +52,7 @@ class Plan:
     @property
     def memory_bytes(self) -> int:
         """An upper estimate of the host memory that the job takes at its peak."""
-        return peak_bytes(self)
+        return peak_bytes(self.header, self.scale, self.format)
 
 
 def plan(header: Header, options: Options, limits: Limits) -> Plan:

@@ -13,7 +13,12 @@ BYTE, ASCII, SHORT, LONG, RATIONAL, UNDEFINED = 1, 2, 3, 4, 5, 7
 # By type: the struct code of a number, and how many of them make a value.
 _LAYOUTS = {
     **{kind: (code, 1) for kind, code in zip((1, 2, 3, 4, 6, 7, 8, 9, 11, 12, 13), "BBHIbBhifdI", strict=True)},
-    5: ("I", 2), 10: ("i", 2), 16: ("Q", 1), 17: ("q", 1), 18: ("Q", 1), 129: ("B", 1),
+    5: ("I", 2),
+    10: ("i", 2),
+    16: ("Q", 1),
+    17: ("q", 1),
+    18: ("Q", 1),
+    129: ("B", 1),
 }
 _CHILDREN: dict[int | None, tuple[int, ...]] = {None: (IFD.Exif, IFD.GPSInfo), IFD.Exif: (IFD.Interop,)}
 HEADER = b"II*\0\x08\0\0\0"

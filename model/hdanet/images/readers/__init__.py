@@ -34,7 +34,7 @@ _LOOKALIKES = (
     ("a camera's raw file", rb"....ftypcrx |FUJIFILMCCD|IIR[OS]|IIU\0"),
     ("a video", rb"....ftyp|\x1aE\xdf\xa3|RIFF....AVI "),
     ("an archive", rb"PK\x03\x04|\x1f\x8b"),
-    ("an icon", rb"\0\0\1\0"),
+    ("an icon", rb"\0\0\x01\0"),
     ("an image in base64, which must be decoded first", rb"data:image/|iVBORw0KGg|/9j/"),
     ("text", rb"[^\0-\x08\x0e-\x1f]+\Z"),
 )

@@ -68,13 +68,13 @@ def _describe(data: Data, segments: list[Chunk]) -> Description:
 
 
 def _frames(data: Data, channels: int, progressive: bool, description: Description) -> Iterator[Frame]:
-    pixels = _decode(_coded_picture(data, channels, progressive), channels)
+    segments = list(jpeg.segments(data))
+    pixels = _decode(_coded_picture(data, segments, channels, progressive), channels, segments[-1].kind == jpeg.EOI)
     # Adobe stores ink inverted, and every other program has followed.
     yield Frame(np.invert(pixels) if channels == 4 else pixels, None, description)
 
 
-def _coded_picture(data: Data, channels: int, progressive: bool) -> bytes:
-    segments = list(jpeg.segments(data))
+def _coded_picture(data: Data, segments: list[Chunk], channels: int, progressive: bool) -> bytes:
     scans = [segment.of(data) for segment in segments if segment.kind == jpeg.SOS]
     if len(scans) > _MAX_SCANS:
         raise Malformed(f"it has {len(scans)} scans")
@@ -95,7 +95,7 @@ def _coded_picture(data: Data, channels: int, progressive: bool) -> bytes:
     return b"".join((*parts, b"\xff\xd9"))
 
 
-def _decode(coded: bytes, channels: int) -> Pixels:
+def _decode(coded: bytes, channels: int, closed: bool) -> Pixels:
     space = {1: "GRAY", 3: "RGB", 4: "CMYK"}[channels]
     try:
         return simplejpeg.decode_jpeg(coded, space)
@@ -103,7 +103,7 @@ def _decode(coded: bytes, channels: int) -> Pixels:
         if "subsampling" in str(error):  # TurboJPEG knows only the usual sampling factors.
             pixels = vips.to_array(vips.load("jpeg", coded, fail_on="warning"))
             return np.invert(pixels) if channels == 4 else pixels
-        if not _is_padding(str(error), coded):
+        if not (closed and _is_padding(str(error), coded)):
             raise Malformed("its coded pixels break off or are corrupt") from error
     return simplejpeg.decode_jpeg(coded, space, strict=False)
 
@@ -113,5 +113,7 @@ def _is_padding(warning: str, coded: bytes) -> bool:
     spare = re.search(r"(\d+) extraneous bytes before marker 0x(d[0-79])", warning)
     if not spare:
         return False
-    count = int(spare[1])
-    return count <= 8 or (spare[2] == "d9" and len(set(coded[-2 - count : -2].rstrip(b"\xff"))) <= 2)
+    count, body = int(spare[1]), coded[:-2].rstrip(b"\xff")
+    # A run of one byte that is much longer than what was left over stood in for lost pixels.
+    run = len(body) - len(body.rstrip(body[-1:])) if spare[2] == "d9" else 0
+    return count <= max(8, run) <= count + 16

@@ -21,8 +21,13 @@ from hdanet.types import Pixels
 
 # By photometric interpretation: the colour space, and the samples that are not extra ones.
 _SPACES: dict[int, tuple[Literal["rgb", "cmyk", "lab"], int]] = {
-    0: ("rgb", 1), 1: ("rgb", 1), 2: ("rgb", 3), 3: ("rgb", 1), 6: ("rgb", 3),
-    5: ("cmyk", 4), 8: ("lab", 3),
+    0: ("rgb", 1),
+    1: ("rgb", 1),
+    2: ("rgb", 3),
+    3: ("rgb", 1),
+    6: ("rgb", 3),
+    5: ("cmyk", 4),
+    8: ("lab", 3),
 }
 _PALETTE, _YCBCR, _LAB = 3, 6, 8
 _VIPS_COMPRESSIONS = (1, 2, 3, 4, 5, 7, 8, 32773, 32946)
@@ -100,7 +105,7 @@ def _check(page: _Page, file_bytes: int) -> None:
     deep_colour = page.bits > 8 and (page.bits, page.number(Base.SamplesPerPixel, 1)) != (16, 1)
     if page.photometric not in _SPACES or page.number(Base.SamplesPerPixel) > 8:
         rarity = f"a rare colour model ({page.photometric}) or over 8 channels"
-    elif page.number(Base.SampleFormat, _UNSIGNED) not in (_UNSIGNED, _FLOAT):
+    elif page.number(Base.SampleFormat, _UNSIGNED) not in (_UNSIGNED, _FLOAT) and page.photometric != _LAB:
         rarity = "signed samples"
     elif page.bits not in (1, 2, 4, 8, 16, 32, 64):
         rarity = f"{page.bits}-bit samples"

@@ -27,6 +27,9 @@ def read(data: Data) -> Picture:
     width, height, alpha = _canvas(data, chunks[0])
     if b"VP8L" in first:
         alpha = _canvas(data, first[b"VP8L"])[2]
+    if frames:  # Opaque frames too leave the canvas clear, where the first does not reach or one is disposed of.
+        covered = data[frames[0].start + 6 : frames[0].start + 12] == data[24:30]
+        alpha = alpha or not covered or any(data[frame.start + 15] & 1 for frame in frames[:-1])
     block, xmp, profile = (first[kind].of(data) if kind in first else b"" for kind in (b"EXIF", b"XMP ", b"ICCP"))
     tags = exif.parse(block)
     description = Description(
@@ -39,7 +42,7 @@ def read(data: Data) -> Picture:
     plays = int.from_bytes(first[b"ANIM"].of(data)[4:6], "little") if frames else 0
     size = upright_size(width, height, description.orientation)
     header = Header("webp", *size, len(data), len(frames) or 1, plays, alpha=alpha or b"ALPH" in first, lossy=lossy)
-    return Picture(header, _frames(data, description))
+    return Picture(header, _frames(data, description, clear_canvas=alpha and bool(frames)))
 
 
 def _canvas(data: Data, chunk: Chunk) -> tuple[int, int, bool]:
@@ -53,5 +56,7 @@ def _canvas(data: Data, chunk: Chunk) -> tuple[int, int, bool]:
     return width & 0x3FFF, height & 0x3FFF, False
 
 
-def _frames(data: Data, description: Description) -> Iterator[Frame]:
+def _frames(data: Data, description: Description, *, clear_canvas: bool) -> Iterator[Frame]:
+    if clear_canvas:  # Pillow goes by the header's flag alone.
+        data = data[:20] + bytes([data[20] | 16]) + data[21:]
     yield from sequence(WebPImageFile(io.BytesIO(data)), description)

@@ -27,7 +27,8 @@ def write(file: BinaryIO, frames: Iterator[LargeFrame], plan: Plan) -> None:
         append_images=[image for _, image in gathered[1:]],
         duration=[max(1, clock.ticks(frame.description.milliseconds)) for frame, _ in gathered],
         quality=plan.quality,
-        speed=10,
+        # From 7 up, a sequence is coded as live video, which misses a change of colour at equal brightness.
+        speed=10 if plan.header.frames == 1 else 6,
         subsampling="4:0:0" if first.colours == 1 else "4:2:0",
         max_threads=2,  # Jobs run side by side, and each thread has buffers of its own.
         advanced={"alpha:lossless": "1"} if first.alpha else None,  # Or opaque would not stay opaque.

@@ -5,26 +5,26 @@ picture. Joined by restart markers, the bands decode to the same pixels as if th
 """
 
 import struct
+import tempfile
 from collections.abc import Iterator
+from pathlib import Path
 from typing import BinaryIO
-
-import numpy as np
-import simplejpeg
 
 from hdanet.images.containers import jpeg
 from hdanet.images.metadata import exif
 from hdanet.images.picture import Description, LargeFrame, Resolution
 from hdanet.images.planning import Plan
+from hdanet.images.writers.whole import as_image
+from hdanet.types import Pixels
 
 _PROFILE_PART = 65533 - len(jpeg.ICC_PREFIX) - 2
 
 
 def write(file: BinaryIO, frames: Iterator[LargeFrame], plan: Plan) -> None:
     frame = next(frames)
-    space, sampling = ("GRAY", "Gray") if frame.colours == 1 else ("RGB", "444")
     file.writelines((b"\xff\xd8", *_described(frame.description)))
     for index, band in enumerate(frame.bands):
-        coded = simplejpeg.encode_jpeg(np.ascontiguousarray(band), plan.quality, space, sampling, fastdct=False)
+        coded = _code(band, plan.quality, Path(file.name).parent)
         *tables, scan = jpeg.head(coded)
         if index:
             file.write(bytes([0xFF, 0xD0 + (index - 1) % 8]))
@@ -40,6 +40,14 @@ def write(file: BinaryIO, frames: Iterator[LargeFrame], plan: Plan) -> None:
             file.write(jpeg.segment(jpeg.SOS, scan.of(coded)))
         file.write(memoryview(coded)[scan.end : -2])
     file.write(b"\xff\xd9")
+
+
+def _code(band: Pixels, quality: int, folder: Path) -> bytes:
+    """Pillow releases the GIL only for a real file. simplejpeg would too, but its fast DCT costs a decibel."""
+    with tempfile.TemporaryFile(dir=folder, buffering=0) as scratch:
+        as_image(band).save(scratch, "JPEG", quality=quality, subsampling="4:4:4")
+        scratch.seek(0)
+        return scratch.read()
 
 
 def _described(description: Description) -> Iterator[bytes]:

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import BinaryIO
 
 from hdanet.images.containers.chunks import riff_chunk, riff_chunks
@@ -12,6 +13,9 @@ from hdanet.images.writers.whole import gather_image
 
 _PROFILE, _ALPHA, _EXIF, _XMP, _ANIMATION = 32, 16, 8, 4, 2
 _NO_BLENDING = b"\2"
+# Lossy WebP has 512 KiB for the prediction modes of all its 16×16 blocks. Method 0, the fastest, spends up to
+# 9 bytes on each; method 2 keeps to a budget, which holds until some 150 megapixels.
+_ROOMY_PIXELS = 14_000_000
 
 
 def write(file: BinaryIO, frames: Iterator[LargeFrame], plan: Plan) -> None:
@@ -42,9 +46,12 @@ def write(file: BinaryIO, frames: Iterator[LargeFrame], plan: Plan) -> None:
 
 def _code(frame: LargeFrame, quality: int) -> bytes:
     """The frame's ALPH and VP8, or VP8L, chunks."""
-    buffer, lossless = io.BytesIO(), quality == 100
-    # For lossless coding, "quality" is effort.
-    gather_image(frame).save(buffer, "WEBP", lossless=lossless, quality=25 if lossless else quality, method=0)
+    buffer, image = io.BytesIO(), gather_image(frame)
+    if quality < 100:
+        with suppress(ValueError):  # The modes did not fit after all, and the job is too far along to fail.
+            image.save(buffer, "WEBP", quality=quality, method=0 if frame.width * frame.height < _ROOMY_PIXELS else 2)
+    if not buffer.tell():
+        image.save(buffer, "WEBP", lossless=True, quality=25, method=0)  # Here, quality means effort.
     data = buffer.getvalue()
     start = next(chunk.start for chunk in riff_chunks(data, 12, len(data)) if chunk.kind != b"VP8X")
     return data[start - 8 :]

@@ -7,6 +7,10 @@ from hdanet.images.picture import LargeFrame
 from hdanet.types import Pixels
 
 
+def as_image(pixels: Pixels) -> Image.Image:
+    return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+
+
 def gather(frame: LargeFrame) -> Pixels:
     pixels = np.empty((frame.height, frame.width, frame.channels), np.uint8 if frame.bits == 8 else np.uint16)
     top = 0
@@ -21,6 +25,6 @@ def gather_image(frame: LargeFrame) -> Image.Image:
     mode = "I;16" if frame.bits == 16 else ("L", "LA", "RGB", "RGBA")[frame.channels - 1]
     image, top = Image.new(mode, (frame.width, frame.height), None), 0
     for band in frame.bands:
-        image.paste(Image.fromarray(band[..., 0] if frame.channels == 1 else band), (0, top))
+        image.paste(as_image(band), (0, top))
         top += len(band)
     return image
