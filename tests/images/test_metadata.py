@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image, PngImagePlugin
 
-from tests.images.support import FORMATS, animation, chunk, encode, opened, scene, with_chunks, with_segment
+from tests.images.support import FORMATS, animation, chunk, encode, opened, scene, to_vips, with_chunks, with_segment
 
 XMP = b"""<?xpacket begin="" id="W5M0MpCehiHzreSzNTczkc9d"?><x:xmpmeta xmlns:x="adobe:ns:meta/">
 <rdf:RDF xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#"><rdf:Description rdf:about=""
@@ -145,3 +145,13 @@ def test_an_animation_keeps_its_metadata_too(enlarged, exiftool, target):
     assert values(exiftool([result])[0], "Creator") == {"Ann & Bo"}
     assert b"(c) Ann" in result
     assert b"Atlantis" not in result
+
+
+def test_a_ten_bit_avif_is_treated_like_the_others(enlarged, exiftool):
+    deep = to_vips(np.asarray(scene()) * np.uint16(257)).pngsave_buffer(keep="none")
+    data = with_chunks(deep, chunk(b"eXIf", camera_exif()[6:]), chunk(b"iTXt", b"XML:com.adobe.xmp" + bytes(5) + XMP))
+    safe, none = enlarged(data, "avif"), enlarged(data, "avif", metadata="none")
+    tags = exiftool([safe])[0]
+    assert (opened(safe).size, tags["EXIF:Copyright"], tags["XMP:Creator"]) == ((64, 96), "(c) Ann", "Ann & Bo")
+    assert b"Atlantis" not in safe
+    assert b"Ann" not in none

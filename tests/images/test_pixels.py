@@ -237,6 +237,6 @@ def test_jpeg_sampling_factors(enlarged, sampling):
 
 
 def test_a_large_detailed_webp_does_not_overflow_its_first_partition(enlarged):
-    detail = np.tile(Image.fromarray(noise(130, 130, 3)).resize((260, 260)), (4, 4, 1))
-    result = enlarged(encode(detail, "tiff"), "webp", scale=4, output_quality=95)
+    detail = np.tile(noise(260, 260, 3), (8, 8, 1))
+    result = enlarged(encode(detail, "tiff"), "webp", output_quality=95)
     assert (result[12:16], opened(result).size) == (b"VP8 ", (4160, 4160))

@@ -78,7 +78,7 @@ def test_the_format_that_a_refusal_suggests_is_accepted(width, frames, wanted):
     [
         ("holiday.JPEG", "holiday"),
         ("夏の写真 1.png", "夏の写真 1"),
-        ("می\u200cخواهم.png", "می\u200cخواهم"),
+        ("می\u200cشود.png", "می\u200cشود"),
         ("cafe\u0301.heic", "café"),
         ("Screenshot 2024-01-02 at 10.11.12", "Screenshot 2024-01-02 at 10.11.12"),
         ('a "b"\r\nSet-Cookie: c.png', "a _b_ Set-Cookie_ c"),

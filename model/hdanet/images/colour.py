@@ -84,7 +84,7 @@ def _transform(colour: Pixels, mode: str, profile: ImageCms.ImageCmsProfile) -> 
     result = np.empty((*colour.shape[:2], 3), np.uint8)
     for rows in row_slices(colour):
         band = colour[rows]
-        result[rows] = transform.apply(Image.frombytes(mode, (band.shape[1], len(band)), band.tobytes()))
+        result[rows] = np.asarray(transform.apply(Image.frombytes(mode, (band.shape[1], len(band)), band.tobytes())))
     return result
 
 

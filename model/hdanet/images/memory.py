@@ -5,10 +5,10 @@ from hdanet.images.samples import BAND_PIXELS
 from hdanet.options import OutputFormat
 
 _FIXED = 16 << 20
-_ENGINE_ROWS = 1024  # Input rows whose tiles may be on their way, or waiting to be taken.
+_ENGINE_ROWS = 512  # Input rows whose tiles may be on their way, or waiting to be taken.
 # Bytes for each pixel of one output frame, where the encoder needs all of it. The other encoders take bands.
 _WHOLE_FRAME: dict[OutputFormat, int] = {"webp": 28, "avif": 36, "gif": 17}
-_DEEP_AVIF, _AVIF_SEQUENCE = 76, 140
+_DEEP_AVIF, _AVIF_SEQUENCE = 52, 110
 
 
 def peak_bytes(header: Header, scale: int, target: OutputFormat) -> int:
@@ -21,7 +21,7 @@ def peak_bytes(header: Header, scale: int, target: OutputFormat) -> int:
     strips = max(width * min(height, _ENGINE_ROWS) for width, height in header.sizes) * scale**2 * pixel
     if target == "avif" and header.frames > 1:
         writing = large * (_AVIF_SEQUENCE + 6 * header.frames)
-    elif target == "avif" and header.deep:
+    elif target == "avif" and header.deep and not header.alpha:
         writing = large * _DEEP_AVIF
     else:
         writing = large * (_WHOLE_FRAME.get(target, 0) + 4 * (target in _WHOLE_FRAME and header.alpha))

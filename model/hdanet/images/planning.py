@@ -45,8 +45,10 @@ class Plan:
 
     @property
     def bits(self) -> int:
-        """Of the samples that the writer is given. A still AVIF stores 10 of its 16."""
-        holds_deep = FORMATS[self.format].deep or (self.format == "avif" and self.header.frames == 1)
+        """Of the samples that the writer is given. An opaque, still AVIF stores 10 of its 16."""
+        # Only libvips writes a deep AVIF, and it can neither animate nor keep alpha exact.
+        plain = self.header.frames == 1 and not self.header.alpha
+        holds_deep = FORMATS[self.format].deep or (self.format == "avif" and plain)
         return 16 if self.header.deep and holds_deep else 8
 
     @property

@@ -15,7 +15,8 @@ from hdanet.images.readers import heif
 def read(data: Data) -> Picture:
     file = pillow_heif.open_heif(io.BytesIO(data[: boxes.own_length(data)]), convert_hdr_to_8bit=False)
     grey, deep = not file.mode.startswith("RGB"), file.info["bit_depth"] > 8
-    header = Header("heic", *file.size, len(data), grey=grey, alpha=file.has_alpha, deep=deep, lossy=True)
+    width, height = file.size
+    header = Header("heic", width, height, len(data), grey=grey, alpha=file.has_alpha, deep=deep, lossy=True)
     return Picture(header, _frames(file))
 
 

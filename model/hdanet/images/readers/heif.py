@@ -1,5 +1,7 @@
 """What HEIC and AVIF have in common. Their own boxes turn the picture; EXIF's orientation is only a remark on that."""
 
+import numpy as np
+
 from hdanet.images import icc
 from hdanet.images.metadata import exif
 from hdanet.images.picture import Description
@@ -18,4 +20,4 @@ def describe(profile: bytes | None, code_points: tuple[int, int] | None, block: 
 
 def to_full_range(pixels: Pixels, bits: int) -> Pixels:
     """The decoders shift 10 or 12 bits to the top of 16, which leaves white short of 65535."""
-    return pixels | pixels >> bits if pixels.itemsize == 2 else pixels
+    return pixels | pixels >> np.uint8(bits) if pixels.itemsize == 2 else pixels

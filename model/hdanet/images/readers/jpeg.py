@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-import simplejpeg
+from simplejpeg import decode_jpeg  # type: ignore[import-untyped]
 
 from hdanet.errors import NotAnImage
 from hdanet.images import vips
@@ -98,14 +98,14 @@ def _coded_picture(data: Data, segments: list[Chunk], channels: int, progressive
 def _decode(coded: bytes, channels: int, closed: bool) -> Pixels:
     space = {1: "GRAY", 3: "RGB", 4: "CMYK"}[channels]
     try:
-        return simplejpeg.decode_jpeg(coded, space)
+        return np.asarray(decode_jpeg(coded, space))
     except ValueError as error:
         if "subsampling" in str(error):  # TurboJPEG knows only the usual sampling factors.
             pixels = vips.to_array(vips.load("jpeg", coded, fail_on="warning"))
             return np.invert(pixels) if channels == 4 else pixels
         if not (closed and _is_padding(str(error), coded)):
             raise Malformed("its coded pixels break off or are corrupt") from error
-    return simplejpeg.decode_jpeg(coded, space, strict=False)
+    return np.asarray(decode_jpeg(coded, space, strict=False))
 
 
 def _is_padding(warning: str, coded: bytes) -> bool:

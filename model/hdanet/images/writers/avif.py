@@ -1,4 +1,4 @@
-"""AVIF: 8 bits through Pillow, and deeper stills at 10 bits through libvips."""
+"""AVIF: 8 bits through Pillow, and deeper opaque stills at 10 bits through libvips."""
 
 import io
 from collections.abc import Iterator
@@ -52,12 +52,11 @@ def _limit_plays(buffer: io.BytesIO, plays: int) -> None:
 
 
 def _ten_bits(frame: LargeFrame, quality: int) -> bytes:
-    kind = "grey16" if frame.colours == 1 else "rgb16"
     pixels = gather(frame)
     image = vips.images().new_from_memory(pixels.data, frame.width, frame.height, frame.channels, "ushort")
     description = frame.description
     per_millimetre = [value / 25.4 for value in (description.resolution or (72, 72))[:2]]
-    image = image.copy(interpretation=kind, xres=per_millimetre[0], yres=per_millimetre[1])
+    image = image.copy(interpretation="rgb16", xres=per_millimetre[0], yres=per_millimetre[1])
     keep = []
     for name, field, block in (
         ("icc", "icc-profile-data", description.profile),
