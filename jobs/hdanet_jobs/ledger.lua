@@ -11,7 +11,6 @@ local TRASH = 'hdanet:trash'        -- stored file -> when to delete it
 local COUNTERS = 'hdanet:counters'
 local WORKERS = 'hdanet:workers'    -- name -> its last report
 local ENDED = 'hdanet:ended'        -- channel: ids of jobs as they end
-local TRIES = 3
 
 local call = redis.call
 local clock = call('TIME')
@@ -66,8 +65,8 @@ end
 -- Only a crash under a running job uses up a try.
 local function requeue(job, reason)
   if job.status == 'processing' then
-    if reason == 'crash' and call('HINCRBY', key(job.id), 'crashes', 1) >= TRIES then
-      return fail(job, 'worker_crashed', 'A worker died while running this job, on each of ' .. TRIES .. ' tries.')
+    if reason == 'crash' and call('HINCRBY', key(job.id), 'crashes', 1) >= tonumber(job.tries) then
+      return fail(job, 'worker_crashed', 'A worker died while running this job, on each of ' .. job.tries .. ' tries.')
     end
     count({['retries:' .. reason] = 1})
   end
@@ -93,7 +92,13 @@ local steps = {}
 
 -- Gateways ----------------------------------------------------------------------------------------------------------
 
+-- A write that changes nothing. A read would not show that Redis refuses writes, or lacks what RQ dequeues with.
+function steps.check()
+  call('LMOVE', 'hdanet:nothing', 'hdanet:nothing', 'LEFT', 'RIGHT')
+end
+
 function steps.room()
+  steps.check()
   return not earlier(args.once) and refusal(0) or {'ok', 0}
 end
 
@@ -149,11 +154,6 @@ function steps.fleet()
   end
   return {call('HGETALL', COUNTERS), workers, call('ZCARD', WAITING), stamp(oldest and now - oldest or 0),
           call('GET', STORED) or 0}
-end
-
--- A read would not show that Redis refuses writes, as it does when its disk or memory is full.
-function steps.check()
-  return call('INCRBY', STORED, 0)
 end
 
 -- Workers -----------------------------------------------------------------------------------------------------------

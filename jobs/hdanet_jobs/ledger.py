@@ -15,10 +15,11 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 from rq.serializers import JSONSerializer
 
+from hdanet.api import Failure
 from hdanet.errors import ConfigurationError
 from hdanet_jobs.errors import KeyReused, NoSuchJob, QueueFull, RedisAway, StoreFull
 from hdanet_jobs.fleet import Counts, Fleet, WorkerReport
-from hdanet_jobs.record import FORMAT_VERSION, LANES, Failure, Lane, Order, Record, Result, upload_file
+from hdanet_jobs.record import FORMAT_VERSION, LANES, TRIES, Lane, Order, Record, Result, upload_file
 from hdanet_jobs.settings import ServiceSettings
 
 ENDED_CHANNEL = "hdanet:ended"
@@ -39,7 +40,7 @@ def redis_errors() -> Iterator[None]:
     except redis.AuthenticationError as error:
         raise RedisAway("Redis refuses the service's credentials.") from error
     except redis.ResponseError as error:
-        raise RedisAway("Redis refuses to write: its disk or memory may be full.") from error
+        raise RedisAway("Redis refuses to write: its disk or memory is full, or it is older than 6.2.") from error
     except redis.RedisError as error:
         raise RedisAway("Redis does not answer.") from error
 
@@ -124,6 +125,7 @@ class Ledger:
             "scale": str(order.scale),
             "upload": upload_file(job_id),
             "retention": str(retention_seconds),
+            "tries": str(TRIES),
             "queue": queue.key,
             "ticket": _text(ticket.key),
         }

@@ -16,7 +16,7 @@ def configure_logs(settings: ServiceSettings, part: str) -> None:
     text = settings.log_format == "text" or (settings.log_format == "auto" and terminal)
     processors: list[Processor] = [
         structlog.contextvars.merge_contextvars,
-        lambda _logger, _level, event: {**event, "part": part},
+        lambda _logger, level, event: {"timestamp": "", "level": level, "part": part, "event": ""} | dict(event),
         structlog.processors.add_log_level,
         structlog.processors.TimeStamper("%H:%M:%S", utc=False) if text else structlog.processors.TimeStamper("iso"),
         structlog.processors.format_exc_info,  # Plain tracebacks: rich ones would print variables, keys among them.
@@ -30,6 +30,8 @@ def configure_logs(settings: ServiceSettings, part: str) -> None:
     handler.setFormatter(structlog.stdlib.ProcessorFormatter(processor=render, foreign_pre_chain=processors))
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.captureWarnings(True)
+    for name in ("python_multipart", "pyvips"):  # They warn of faults in uploads, which the client is told of.
+        logging.getLogger(name).setLevel(logging.ERROR)
     logging.getLogger("hdanet").setLevel(settings.log_level.upper())
     structlog.configure(
         processors=[*processors, structlog.stdlib.ProcessorFormatter.wrap_for_formatter],

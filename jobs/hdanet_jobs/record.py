@@ -1,10 +1,11 @@
 """What Redis holds of a job. It holds no pixels."""
 
 from datetime import datetime
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel, Field, Json
+from pydantic import BaseModel, ConfigDict, Json
 
+from hdanet.api import ENDINGS, Failure, Input, Metrics, Picture, Status
 from hdanet.options import Options
 from hdanet.types import Model, Scale
 from hdanet_jobs.errors import IncompatibleJob
@@ -12,34 +13,22 @@ from hdanet_jobs.errors import IncompatibleJob
 FORMAT_VERSION = 1
 """Goes up when a record changes so that the last release would misread it."""
 
-Status = Literal["queued", "processing", "succeeded", "failed", "canceled"]
-ENDINGS: tuple[Status, ...] = ("succeeded", "failed", "canceled")
+TRIES = 3
+"""How often a job may be running when its worker dies."""
 
-Lane = Literal["small", "medium", "large"]
-LANES: dict[Lane, float] = {"small": 0.35e6, "medium": 3e6, "large": float("inf")}
+Lane = Literal["tiny", "small", "medium", "large"]
+LANES: dict[Lane, float] = {"tiny": 0.07e6, "small": 0.6e6, "medium": 5e6, "large": float("inf")}
 """The most input pixels of a job in each lane. A lane has its own RQ queue and its own slots in every worker."""
-
-
-class Picture(BaseModel):
-    width: int = Field(description="In pixels, upright.", examples=[960])
-    height: int = Field(examples=[540])
-    format: str = Field(examples=["jpeg"])
-
-
-class Input(Picture):
-    frames: int = Field(description="Frames of an animation, or pages of a TIFF.", examples=[1])
-
-    @property
-    def pixels(self) -> int:
-        return self.width * self.height * self.frames
 
 
 class Order(BaseModel):
     """What was asked for. It never changes."""
 
+    model_config = ConfigDict(ser_json_inf_nan="constants")
+
     request_id: str
     options: Options
-    limits: dict[str, float]
+    limits: dict[str, Any]
     """Those under which the gateway accepted the job: a worker's own must not refuse it later."""
     input: Input
     upload_bytes: int
@@ -53,23 +42,6 @@ class Order(BaseModel):
     @property
     def lane(self) -> Lane:
         return next(lane for lane, most in LANES.items() if self.input.pixels <= most)
-
-
-class Failure(BaseModel):
-    code: str = Field(description="Stable, for programs.", examples=["damaged_image"])
-    detail: str = Field(description="The cause, for people.", examples=["The file is damaged or truncated."])
-
-
-class Metrics(BaseModel):
-    device: str = Field(description="`cpu` or `cuda`.")
-    queue_seconds: float = Field(description="From acceptance to the start of the try that succeeded.")
-    decode_seconds: float
-    inference_seconds: float = Field(description="Spent waiting for the network, other jobs' turns included.")
-    gpu_seconds: float = Field(description="The job's share, by pixels, of its batches' GPU time; 0 on a CPU.")
-    encode_seconds: float
-    megapixels_per_second: float = Field(description="Input megapixels over the time from start to stored result.")
-    tiles: int
-    skipped_share: float = Field(description="The share of the input that was flat and needed no network.")
 
 
 class Result(BaseModel):

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat, SecretStr, field_validator
-from redis.connection import parse_url
+from redis import ConnectionPool
 
 from hdanet.settings import EnvironmentSettings
 
@@ -51,7 +51,7 @@ class ServiceSettings(EnvironmentSettings):
     def _check_redis_url(cls, url: SecretStr | None) -> SecretStr | None:
         try:
             if url:
-                parse_url(url.get_secret_value())
+                ConnectionPool.from_url(url.get_secret_value())
         except ValueError:  # Its message may quote the password.
             raise ValueError("must be like redis://host:6379/0, rediss://… or unix:///path") from None
         return url

@@ -81,6 +81,7 @@ def create_app(gateway: Gateway) -> FastAPI:
         version=version("hdanet"),
         description=contract.DESCRIPTION,
         redoc_url=None,
+        redirect_slashes=False,
         static_url="/swagger",
         swagger_ui_parameters={"validatorUrl": None},
         generate_unique_id_function=lambda route: route.name,

@@ -2,10 +2,11 @@
 
 from typing import Any, get_args
 
+from hdanet.api import Job
 from hdanet.options import Options, OutputFormat
 from hdanet_service.negotiation import MAX_WAIT_SECONDS
 from hdanet_service.problems import Problem, documented
-from hdanet_service.views import Job
+from hdanet_service.views import JOB_EXAMPLE
 
 Spec = dict[str, Any]
 Responses = dict[int | str, Spec]
@@ -144,6 +145,7 @@ RESULT_RESPONSES: Responses = {
 
 def complete(document: Spec) -> Spec:
     schemas = document["components"]["schemas"]
+    schemas["Job"]["examples"] = [JOB_EXAMPLE]
     schemas["Problem"] = Problem.model_json_schema()
     document["components"]["securitySchemes"] = {
         "bearer": {"type": "http", "scheme": "bearer", "description": "One of HDANET_API_KEYS, if any is set."},

@@ -13,12 +13,13 @@ from starlette.requests import ClientDisconnect, Request
 from structlog.contextvars import bind_contextvars, get_contextvars
 
 from hdanet import images
+from hdanet.api import Input, Picture
 from hdanet.options import OutputFormat
 from hdanet.settings import Limits
 from hdanet_jobs.errors import KeyReused, QueueFull, RedisAway, StoreAway
 from hdanet_jobs.janitor import Janitor
 from hdanet_jobs.ledger import Bounds, Ledger
-from hdanet_jobs.record import Input, Order, Picture, Record, upload_file
+from hdanet_jobs.record import Order, Record, upload_file
 from hdanet_jobs.store import open_store
 from hdanet_service.access import Door
 from hdanet_service.problems import Refusal

@@ -8,11 +8,11 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, Pro
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.registry import Collector
 
+from hdanet.api import ENDINGS
 from hdanet.types import SCALES
 from hdanet_jobs.errors import RedisAway
 from hdanet_jobs.fleet import SECONDS_BUCKETS, STAGES, TILE_BUCKETS, Fleet
 from hdanet_jobs.ledger import Ledger, RetryReason
-from hdanet_jobs.record import ENDINGS
 
 _TOTALS = {
     "input_megapixels": "Input megapixels of the jobs that succeeded.",

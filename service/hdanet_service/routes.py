@@ -8,13 +8,14 @@ from fastapi import APIRouter, Path, Request, Response
 from starlette.responses import RedirectResponse
 from structlog.contextvars import bind_contextvars
 
+from hdanet.api import Job
 from hdanet_jobs.record import Record
 from hdanet_service import contract
 from hdanet_service.download import send_result
 from hdanet_service.gateway import Gateway
 from hdanet_service.negotiation import MAX_WAIT_SECONDS, image_types, wait_seconds
 from hdanet_service.problems import STATUS_OF_CODE, Refusal
-from hdanet_service.views import Job
+from hdanet_service.views import job_of
 
 router = APIRouter(prefix="/v1", tags=["Jobs"])
 JobId = Annotated[str, Path(description="The job's `id`.", examples=["6f1c0a9e4b7d42c8a35e90d17b2f8c64"])]
@@ -28,7 +29,7 @@ def _enter(request: Request, job_id: str = "") -> tuple[Gateway, str]:
 
 
 def _view(request: Request, record: Record) -> Job:
-    return Job.of(record, request.scope["root_path"])
+    return job_of(record, request.scope["root_path"])
 
 
 def _json(job: Job, status: int = 200, headers: dict[str, str] | None = None) -> Response:

@@ -22,10 +22,13 @@ def run(settings: GatewaySettings, listener: socket.socket) -> None:
 
     config = uvicorn.Config(
         create_app(gateway),
+        root_path=settings.root_path,
         log_config=None,
         access_log=False,
         server_header=False,
         proxy_headers=False,
+        # httptools drops the body of a request that offers `Upgrade: h2c`, as Java's client and `curl --http2` do.
+        http="h11",
         ws="none",
         timeout_keep_alive=75,  # Longer than proxies keep an idle connection, so none is closed under a request.
         timeout_graceful_shutdown=8,

@@ -15,6 +15,8 @@ class GatewaySettings(ServiceSettings):
     """Lets a gateway without keys listen beyond loopback: anyone who reaches it may use it."""
     allowed_hosts: Annotated[tuple[str, ...], NoDecode] = ()
     """Comma-separated public names under which a gateway without keys is reached, as through a reverse proxy."""
+    root_path: Annotated[str, Field(pattern=r"^(/[A-Za-z0-9._~-]+)*$")] = ""
+    """The path under which a reverse proxy shows the gateway and which it strips, such as `/upscaler`."""
     private_metrics: bool = False
     """Makes `/metrics` ask for a key too."""
     max_queued: PositiveInt = 1000

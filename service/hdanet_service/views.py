@@ -1,15 +1,14 @@
-"""A job as clients see it."""
+"""What the routes answer with."""
 
-from datetime import datetime
-from typing import Any, Self
+from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
-from hdanet.types import Model, Scale
-from hdanet_jobs.record import Failure, Input, Metrics, Picture, Record, Status
+from hdanet.api import Job, Output, Urls
+from hdanet_jobs.record import Record
 
 _EXAMPLE_URL = "/v1/jobs/6f1c0a9e4b7d42c8a35e90d17b2f8c64"
-_EXAMPLE: dict[str, Any] = {
+JOB_EXAMPLE: dict[str, Any] = {
     "id": _EXAMPLE_URL[-32:],
     "status": "succeeded",
     "progress": 1.0,
@@ -37,48 +36,17 @@ _EXAMPLE: dict[str, Any] = {
 }
 
 
-class Output(Picture):
-    bytes: int | None = Field(description="Null until the job has succeeded.")
-
-
-class Urls(BaseModel):
-    """Paths on the gateway that gave them, so they hold behind any proxy."""
-
-    get: str
-    result: str
-    cancel: str
-
-
-class Job(BaseModel):
-    model_config = ConfigDict(json_schema_extra={"examples": [_EXAMPLE]})
-
-    id: str = Field(description="128 random bits.")
-    status: Status
-    progress: float = Field(ge=0, le=1, description="1 only when the job has succeeded.")
-    error: Failure | None = Field(description="Why the job failed.")
-    input: Input
-    scale: Scale
-    model: Model
-    output: Output
-    metrics: Metrics | None = Field(description="Null until the job has succeeded.")
-    created_at: datetime
-    started_at: datetime | None
-    completed_at: datetime | None
-    expires_at: datetime | None = Field(description="When the job and its result go. Null until it has ended.")
-    urls: Urls
-
-    @classmethod
-    def of(cls, record: Record, root_path: str) -> Self:
-        order, result, url = record.order, record.result, f"{root_path}/v1/jobs/{record.id}"
-        return cls(
-            **dict(record),
-            input=order.input,
-            scale=order.scale,
-            model=order.model,
-            output=Output(**dict(order.output), bytes=result.bytes if result else None),
-            metrics=result.metrics if result else None,
-            urls=Urls(get=url, result=f"{url}/result", cancel=f"{url}/cancel"),
-        )
+def job_of(record: Record, root_path: str) -> Job:
+    order, result, url = record.order, record.result, f"{root_path}/v1/jobs/{record.id}"
+    return Job(
+        **dict(record),
+        input=order.input,
+        scale=order.scale,
+        model=order.model,
+        output=Output(**dict(order.output), bytes=result.bytes if result else None),
+        metrics=result.metrics if result else None,
+        urls=Urls(get=url, result=f"{url}/result", cancel=f"{url}/cancel"),
+    )
 
 
 class Health(BaseModel):

@@ -5,12 +5,13 @@ import time
 from typing import TYPE_CHECKING
 
 from hdanet import images
+from hdanet.api import Metrics
 from hdanet.errors import HDANetError
 from hdanet.pipeline import upscale_file
 from hdanet.settings import Limits
 from hdanet.tally import Tally
 from hdanet_jobs.fleet import SECONDS_BUCKETS, STAGES, Counts
-from hdanet_jobs.record import Metrics, Order, Result, result_file, upload_file
+from hdanet_jobs.record import Order, Result, result_file, upload_file
 from hdanet_jobs.store import Store, disk_errors
 
 if TYPE_CHECKING:

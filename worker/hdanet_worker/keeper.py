@@ -39,12 +39,14 @@ class Keeper:
         """Without an engine the worker is on its way out: it keeps its leases, but is no longer counted on."""
         with self._reporting:
             attempts = {attempt.name: attempt for attempt in self.attempts.copy()}
-            state = engine and WorkerReport(
-                device=engine.device,
-                gpu_memory_bytes=engine.device_memory_bytes(),
-                running=sum(attempt.started is not None for attempt in attempts.values()),
-                trouble=self.trouble,
-            )
+            state = None
+            if engine:
+                state = WorkerReport(
+                    device=engine.device,
+                    gpu_memory_bytes=engine.device_memory_bytes(),
+                    running=sum(attempt.started is not None for attempt in attempts.values()),
+                    trouble=self.trouble,
+                )
             # 1 is kept for a result that can be fetched.
             work = {name: (attempt.job_id, min(attempt.tally.progress, 0.99)) for name, attempt in attempts.items()}
             for name in self._ledger.report(self._name, state, work, self.take_batches()):

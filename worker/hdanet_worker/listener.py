@@ -40,7 +40,8 @@ class Listener(rq.SimpleWorker):
 
     def bootstrap(self, *args: Any, **kwargs: Any) -> None:
         """No log handlers of RQ's own, and no thread for its commands."""
-        self.register_birth()
+        self.register_birth()  # type: ignore[no-untyped-call]
+        self.set_state("started")
 
     def _install_signal_handlers(self) -> None:
         """Signals belong to the main thread."""

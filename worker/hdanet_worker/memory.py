@@ -11,7 +11,7 @@ import psutil
 
 from hdanet_jobs.record import Lane
 
-_SHARES = {"small": 1 / 8, "medium": 1 / 8, "large": 0, "common": 3 / 4}
+_SHARES = {"tiny": 1 / 32, "small": 2 / 32, "medium": 5 / 32, "large": 0, "common": 3 / 4}
 
 
 def memory_limit(root: Path = Path("/")) -> int:
@@ -47,6 +47,11 @@ class Budget:
         self._running: list[Share] = []
         self._changed = threading.Condition()
 
+    @property
+    def taken_whole(self) -> bool:
+        with self._changed:
+            return any(share.alone for share in self._running)
+
     def acquire(self, share: Share, check: Callable[[], None]) -> None:
         """Waits for room. What `check` raises ends the wait."""
         with self._changed:
@@ -69,7 +74,7 @@ class Budget:
 
     def _pool_for(self, share: Share) -> str | None:
         first = self._waiting[0]
-        if share.alone or any(other.alone for other in self._running):
+        if share.alone or self.taken_whole:
             return "common" if share is first and not self._running else None
         used: Counter[str] = Counter()
         for other in self._running:

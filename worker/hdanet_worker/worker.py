@@ -11,13 +11,14 @@ from typing import TYPE_CHECKING, TypeVar
 
 from structlog.contextvars import bound_contextvars
 
+from hdanet.api import Failure
 from hdanet.errors import DeviceLost, HDANetError, OutOfMemory
 from hdanet_jobs.errors import IncompatibleJob, RedisAway, StoreAway
 from hdanet_jobs.fleet import Counts
 from hdanet_jobs.janitor import Janitor, repeat
-from hdanet_jobs.ledger import Ledger, redis_errors
+from hdanet_jobs.ledger import Ledger, RetryReason, redis_errors
 from hdanet_jobs.logs import log
-from hdanet_jobs.record import LANES, Failure, Lane, Order, upload_file
+from hdanet_jobs.record import LANES, TRIES, Lane, Order, upload_file
 from hdanet_jobs.store import open_store
 from hdanet_worker import job
 from hdanet_worker.job import Attempt, Withdrawn
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     from hdanet.engine import Engine
 
 T = TypeVar("T")
+_SOLITUDE_SECONDS = 10
 _STUCK_SECONDS = 60
 """A job that is this far past its deadline never reaches a check, and only the end of the process can stop it."""
 
@@ -56,9 +58,11 @@ class Worker:
     def run(self, engine: "Engine") -> None:
         """Serves with a warm engine until `stop`. Raises what made this process unfit to go on."""
         self._engine = engine
-        default_slots = 2 if engine.device == "cpu" else min(16, max(4, os.cpu_count() or 1))
-        self._slots = self._settings.slots or default_slots
-        self._pool = ThreadPoolExecutor(self._slots * len(LANES), "slot")
+        many = min(16, max(4, os.cpu_count() or 1))
+        self._slots = {
+            lane: self._settings.slots or (2 if engine.device == "cpu" and lane != "tiny" else many) for lane in LANES
+        }
+        self._pool = ThreadPoolExecutor(sum(self._slots.values()), "slot")
         try:
             self._store.check()
         except StoreAway as error:
@@ -67,7 +71,7 @@ class Worker:
         repeat(self.keeper.check_store, 1, self._done)
         self._janitor.start(self._done)
         listeners = [repeat(self._listener(lane), 0.5, self._draining) for lane in LANES]
-        log.info("worker ready", device=engine.device, slots=self._slots, budget_mb=round(self._budget_bytes / 1e6))
+        log.info("worker ready", device=engine.device, budget_mb=round(self._budget_bytes / 1e6))
         while self._give_up_at == float("inf"):
             time.sleep(0.1)
         self._drain(listeners)
@@ -79,10 +83,12 @@ class Worker:
         log.info("draining", jobs=len(self.keeper.attempts))
         while self.keeper.attempts and time.monotonic() < self._give_up_at:
             time.sleep(0.05)
+        # Any of the running jobs may have broken the device.
+        reason: RetryReason = "crash" if isinstance(self._fatal, DeviceLost) else "drain"
         with suppress(RedisAway):  # Then the leases run out.
             for attempt in self.keeper.attempts.copy():
+                self._ledger.release(attempt.job_id, attempt.name, reason)
                 attempt.withdrawn = True
-                self._ledger.release(attempt.job_id, attempt.name, "drain")
             self._done.set()
             self.report()
         # Slots remove their files as they stop, and a listener puts back a job that reaches it in its last second.
@@ -107,11 +113,12 @@ class Worker:
         self.stop(0)
 
     def _listener(self, lane: Lane) -> Callable[[], None]:
+        def free() -> bool:
+            return self._busy[lane] < self._slots[lane] and not self._budget.taken_whole and not self.keeper.trouble
+
         def has_room() -> bool:
             with self._slot_freed:
-                return self._slot_freed.wait_for(
-                    lambda: self._busy[lane] < self._slots and not self.keeper.trouble, 0.3
-                )
+                return self._slot_freed.wait_for(free, 0.3)
 
         def listen() -> None:
             with redis_errors():
@@ -122,10 +129,14 @@ class Worker:
 
     def _patiently(self, step: Callable[[], T]) -> T:
         """Finished work is not thrown away because Redis is away for a while."""
+        told = False
         while True:
             try:
                 return step()
-            except RedisAway:
+            except RedisAway as error:
+                if not told:
+                    log.warning("job waits for Redis", cause=error.cause)
+                told = True
                 time.sleep(0.25)
 
     def _admit(self, lane: Lane, job_id: str) -> None:
@@ -144,8 +155,11 @@ class Worker:
         def still_wanted() -> None:
             if attempt.withdrawn or self._draining.is_set() or self.keeper.trouble:
                 raise Withdrawn
+            # Only the last try waits as long as it takes for the worker to empty.
+            if record.crashes < TRIES - 1 and time.monotonic() - claimed > _SOLITUDE_SECONDS:
+                share.alone = False
 
-        share = Share(lane, needed, alone=record.crashes > 0)
+        share, claimed = Share(lane, needed, alone=record.crashes > 0), time.monotonic()
         self.keeper.attempts.add(attempt)
         try:
             still_wanted()
@@ -179,6 +193,9 @@ class Worker:
         except Withdrawn:
             log.info("job withdrawn")
         except StoreAway as error:
+            self._patiently(self.report)
+            if attempt.withdrawn:  # A cancel took the upload away.
+                return log.info("job withdrawn")
             self.keeper.trouble = detail = str(error)
             log.warning("job put back", detail=detail, cause=error.cause)
             self._patiently(lambda: ledger.release(*names, "store", detail, self._settings.job_timeout_seconds))

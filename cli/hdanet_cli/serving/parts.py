@@ -4,6 +4,7 @@ import subprocess
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import partial
 
 from hdanet_jobs.logs import log
 
@@ -27,8 +28,8 @@ def process_group() -> Iterator[int]:
 class Part:
     def __init__(self, name: str, command: list[str], group: int, env: Mapping[str, str], *inherited: int) -> None:
         self.name = name
-        self._start = lambda: subprocess.Popen(
-            command, stdin=subprocess.DEVNULL, env=env, pass_fds=inherited, process_group=group
+        self._start = partial(
+            subprocess.Popen, command, stdin=subprocess.DEVNULL, env=env, pass_fds=inherited, process_group=group
         )
         self._process = self._start()
         self._started_at = time.monotonic()

@@ -25,24 +25,29 @@ def _s3_errors() -> Iterator[None]:
         raise StoreAway("The store does not answer, or refuses the request.") from error
 
 
+def _open(url: str, silence_seconds: int, retries: int) -> obstore.store.S3Store:
+    return obstore.store.S3Store.from_url(
+        url,
+        # HTTP is used only if AWS_ENDPOINT_URL says so. A download lasts as long as its slowest reader.
+        client_options={"allow_http": True, "timeout": "6h", "read_timeout": timedelta(seconds=silence_seconds)},
+        # The default is to try for three minutes, while a client waits for its 503.
+        retry_config={"max_retries": retries, "retry_timeout": timedelta(seconds=5)},
+    )
+
+
 class S3Store(Store):
     def __init__(self, url: str, scratch: Path, min_free_bytes: float) -> None:
         super().__init__(scratch, min_free_bytes)
         try:
-            self._bucket = obstore.store.S3Store.from_url(
-                url,
-                # HTTP is used only if AWS_ENDPOINT_URL says so. A download lasts as long as its slowest reader.
-                client_options={"allow_http": True, "timeout": "6h", "read_timeout": "30s"},
-                # The default is to try for three minutes, while a client waits for its 503.
-                retry_config={"max_retries": 2, "retry_timeout": timedelta(seconds=5)},
-            )
+            self._bucket = _open(url, silence_seconds=30, retries=2)
+            self._impatient = _open(url, silence_seconds=3, retries=0)
         except BaseError:
             raise ConfigurationError("HDANET_STORE_URL and the AWS_* variables do not describe an S3 store.") from None
 
     def check(self) -> None:
         super().check()
         with _s3_errors():
-            self._bucket.put("probe", b"")
+            self._impatient.put("probe", b"")
 
     def put(self, file: str, source: Path) -> None:
         with _s3_errors():
