@@ -13,11 +13,16 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import Image
 
 from hdanet.errors import InputError
 from hdanet.folders import list_pictures, printable
-from hdanet.images import probe
+from hdanet.images.alpha import flatten_on_white
+from hdanet.images.colour import to_grey_or_rgb
+from hdanet.images.orientation import turn_upright
+from hdanet.images.readers import probe, read
+from hdanet.images.samples import with_bits, with_colours
+from hdanet.settings import Limits
 from hdanet.types import Model, Pixels
 
 if TYPE_CHECKING:
@@ -76,8 +81,8 @@ def evaluate(
     if not listing.pictures:
         entries = "".join(f"; {printable(name)} is {reason}" for name, reason in list(skipped.items())[:3])
         raise InputError(f"{printable(folder)} holds no pictures{entries}")
-    smallest = math.ceil((WINDOW + 2 * scale) / scale) * scale
-    if faults := {path: fault for path in listing.pictures if (fault := unusable(path, smallest))}:
+    smallest, limits = math.ceil((WINDOW + 2 * scale) / scale) * scale, Limits.load()
+    if faults := {path: fault for path in listing.pictures if (fault := unusable(path, smallest, limits))}:
         raise _unscorable(faults)
 
     rows = []
@@ -94,8 +99,9 @@ def evaluate(
     return Evaluation(rows, skipped)
 
 
-def unusable(path: Path, smallest: int) -> str | None:
+def unusable(path: Path, smallest: int, limits: Limits) -> str | None:
     """Why a picture whose sides must be at least `smallest` will not do, as far as its header tells."""
+    most_megapixels = limits.max_output_megapixels  # an original is the size of a result
     try:
         header = probe(path)
     except InputError as error:
@@ -104,12 +110,16 @@ def unusable(path: Path, smallest: int) -> str | None:
         return f"The file cannot be read: {error.strerror}."
     if min(header.width, header.height) < smallest:
         return f"It is {header.width}×{header.height}, and each side must be at least {smallest}."
+    if header.width * header.height > most_megapixels * 1e6:
+        return f"It is {header.width}×{header.height}, and HDANET_MAX_OUTPUT_MEGAPIXELS is {most_megapixels:g}."
     return None
 
 
 def read_rgb(path: Path) -> Image.Image:
-    with Image.open(path) as image:
-        return ImageOps.exif_transpose(image).convert("RGB")
+    """The first frame as upright 8-bit RGB, with any transparency flattened on white."""
+    frame = next(read(path.read_bytes()).frames)
+    frame = flatten_on_white(to_grey_or_rgb(turn_upright(frame)))
+    return Image.fromarray(with_colours(with_bits(frame.colour, 8), 3))
 
 
 def degrade(original: Pixels, scale: int, jpeg: int | None = None) -> Pixels:

@@ -14,6 +14,7 @@ from PIL import Image
 from hdanet.errors import InputError
 from hdanet.folders import list_pictures, printable
 from hdanet.scoring import read_rgb, unusable
+from hdanet.settings import Limits
 from hdanet.training.crops import detailed
 from hdanet.training.recipe import Recipe
 
@@ -26,6 +27,7 @@ class Corpus:
 
     def __init__(self, folder: Path, recipe: Recipe, say: Callable[[str], None]) -> None:
         self._recipe, self._say, self._lock = recipe, say, threading.Lock()
+        self._limits = Limits.load()
         self._skipped: set[Path] = set()
         self._only: Image.Image | None = None
         self.held_out: list[Path] = []
@@ -64,7 +66,7 @@ class Corpus:
     def _usable(self, folder: Path) -> list[Path]:
         """In an order that depends on the names alone, so that every seed holds the same ones out."""
         listing, side = list_pictures(folder, recursive=self._recipe.recursive), self._recipe.crop
-        faults = {path: fault for path in listing.pictures if (fault := unusable(path, side))}
+        faults = {path: fault for path in listing.pictures if (fault := unusable(path, side, self._limits))}
         for path, reason in (listing.skipped | faults).items():
             self._skip(path, reason)
         if not (usable := [path for path in listing.pictures if path not in faults]):
@@ -111,7 +113,7 @@ class Corpus:
         if path in self._skipped:
             return None
         # The folder may have changed since it was listed.
-        if not (fault := unusable(path, self._recipe.crop)):
+        if not (fault := unusable(path, self._recipe.crop, self._limits)):
             try:
                 return read_rgb(path)
             except InputError as error:

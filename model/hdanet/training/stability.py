@@ -18,7 +18,7 @@ from hdanet.network import HDANet
 from hdanet.types import Pixels
 
 SIDE = 64
-BORDER = 4  # not judged: the engine mirrors a border onto every picture, and crops it off afterwards
+BORDER = 4  # not judged: the network's zero padding shows there, which the engine sees to
 MAX_ACTIVATION = torch.finfo(torch.float16).max / 16
 MAX_STRAY = 30  # sharpened text strays by up to 19 levels, and garbage by more than 100
 MAX_FLAT_STRAY = 6
