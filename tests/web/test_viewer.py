@@ -1,0 +1,145 @@
+"""What the comparison really puts on the screen."""
+
+import numpy as np
+import pytest
+from PIL import ExifTags, Image, ImageOps
+from playwright.sync_api import expect
+
+from tests.web.visitor import file, noise
+
+PHONE = {"viewport": {"width": 320, "height": 640}, "is_mobile": True, "has_touch": True, "device_scale_factor": 3}
+
+
+@pytest.mark.parametrize("ratio", [1.25, 2])
+def test_at_one_to_one_each_pixel_of_the_result_is_one_of_the_screen(visit, launch, ratio):
+    # An emulated ratio lays the page out in whole CSS pixels, which a real screen does not.
+    user = visit(browser=launch(f"--force-device-scale-factor={ratio}", "--window-size=1100,800"), no_viewport=True)
+    assert user.page.evaluate("devicePixelRatio") == ratio
+    user.page.get_by_label("×3").check()
+    user.enlarge(file(image=noise(25, 17)))
+    user.button("1:1").click()
+    user.show_only("after")
+    np.testing.assert_array_equal(user.seen(), np.asarray(user.download()[1]))
+
+
+def test_the_divider_follows_the_mouse_and_parts_the_original_from_the_result(user):
+    user.enlarge(file(image=noise(64, 32)))
+    result, box = np.asarray(user.download()[1]), user.box()
+    user.page.get_by_role("slider").hover()
+    user.page.mouse.down()
+    user.page.mouse.move(box["x"] + 60, box["y"])
+    user.page.mouse.up()
+    differs = (user.seen() != result).any(axis=2)
+    assert differs[:, :35].mean() > 0.9
+    assert not differs[:, 95:].any()
+
+
+@pytest.mark.parametrize(("suffix", "orientations"), [("jpg", [6]), ("png", [3, 8]), ("webp", range(2, 9))])
+def test_a_turned_original_lies_as_its_result_does(user, suffix, orientations):
+    colours = np.uint8([[[190, 70, 70], [70, 190, 70]], [[70, 70, 190], [190, 190, 70]]])
+    corners = Image.fromarray(colours).resize((32, 16), Image.Resampling.NEAREST)
+    for count, orientation in enumerate(orientations, 1):
+        stored = corners.copy()
+        stored.getexif()[ExifTags.Base.Orientation] = orientation
+        user.pick(file(f"turned.{suffix}", stored, exif=stored.getexif(), quality=100))
+        user.expect_done(count, of=count)
+        user.wait_for_result()
+        upright = ImageOps.exif_transpose(stored)
+        expected = np.asarray(ImageOps.scale(upright, 4, Image.Resampling.NEAREST))
+        for side in ("before", "after"):
+            user.show_only(side)
+            assert np.abs(user.seen() - expected).mean() < 15, (orientation, side)
+
+
+def test_transparency_shows_a_chequerboard_and_not_the_other_side(user):
+    user.enlarge(file(image=Image.new("RGBA", (16, 16), (255, 0, 0, 128))))
+    views = []
+    for side in ("before", "after"):
+        user.show_only(side)
+        views.append(user.seen())
+    assert np.abs(views[0] - views[1]).max() <= 4
+    light, dark = views[1][4, 4, 1], views[1][4, 12, 1]
+    assert max(light, dark) == pytest.approx(127, abs=4)
+    assert abs(light - dark) > 8
+
+
+def test_what_a_browser_cannot_show_is_said_and_can_be_downloaded(user):
+    user.pick(file("scan.tif"))
+    expect(user.page.get_by_text("cannot show this TIFF")).to_be_visible()
+    assert user.download()[1].format == "TIFF"
+    user.button("Make a PNG to look at").click()
+    user.wait_for_result()
+    expect(user.page.get_by_text("cannot show the TIFF original")).to_be_visible()
+    expect(user.page.get_by_role("slider")).to_be_hidden()
+
+
+def test_keys_wheel_and_drag_zoom_and_pan(user):
+    user.enlarge(file(image=noise(64, 48)))
+    fitted = user.box()
+    for key in "++++-":
+        user.stage.press(key)
+    start = user.box()
+    assert start["width"] == 8 * 256
+    user.stage.press("ArrowRight")
+    assert user.box()["x"] == start["x"] - 60
+
+    x, y = fitted["x"], fitted["y"]
+    user.page.mouse.move(x, y)
+    user.page.mouse.down()
+    user.page.mouse.move(x + 10, y + 30)
+    user.page.mouse.up()
+    dragged = user.box()
+    assert (dragged["x"], dragged["y"]) == (start["x"] - 50, start["y"] + 30)
+
+    user.page.mouse.wheel(0, -100)
+    expect(user.page.get_by_text("800%")).to_be_hidden()
+    under_pointer = [(x + 10 - box["x"]) / box["width"] for box in (dragged, user.box())]
+    assert under_pointer[1] == pytest.approx(under_pointer[0], abs=0.001)
+
+    for _ in range(30):
+        user.stage.press("ArrowUp")
+    assert user.box()["y"] == pytest.approx(user.stage.bounding_box()["y"], abs=1)
+    user.stage.press("0")
+    assert user.box() == fitted
+
+
+def test_on_a_phone_nothing_overflows_and_two_fingers_zoom(visit):
+    user = visit(**PHONE)
+    user.enlarge(file("a_very_long_name_" * 8 + ".png", noise(48, 32)))
+    user.page.get_by_label("×2").check()
+    assert user.page.evaluate("document.documentElement.scrollWidth") == 320
+    user.stage.scroll_into_view_if_needed()
+    before, devtools = user.box(), user.page.context.new_cdp_session(user.page)
+    x, y = before["x"] + before["width"] / 2, before["y"]
+    for step, reach in (("touchStart", 50), ("touchMove", 75), ("touchMove", 100), ("touchEnd", 0)):
+        fingers = [{"x": x + side * reach, "y": y} for side in (-1, 1) if reach]
+        devtools.send("Input.dispatchTouchEvent", {"type": step, "touchPoints": fingers})
+    expect(user.page.get_by_text("600%")).to_be_visible()
+    assert user.box()["width"] == pytest.approx(2 * before["width"], abs=1)
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_all_text_has_the_contrast_that_wcag_aa_asks_for(visit, scheme):
+    user = visit(color_scheme=scheme)
+    user.enlarge(file(), {"name": "empty.png", "mimeType": "image/png", "buffer": b""})
+    expect(user.button("Retry empty.png")).to_be_visible()
+    texts = user.page.evaluate("""() => {
+        const parse = colour => colour.match(/[\\d.]+/g).map(Number);
+        const ground = at => {
+            const colour = parse(getComputedStyle(at).backgroundColor);
+            return colour[3] === 0 ? ground(at.parentElement) : colour;
+        };
+        return [...document.body.querySelectorAll("*")]
+            .filter(at => at.checkVisibility() && [...at.childNodes].some(node => node.data?.trim()))
+            .map(at => [at.textContent, parse(getComputedStyle(at).color), ground(at)]);
+    }""")
+
+    def luminance(colour):
+        value = np.array(colour[:3]) / 255
+        return np.where(value <= 0.04045, value / 12.92, ((value + 0.055) / 1.055) ** 2.4) @ [0.2126, 0.7152, 0.0722]
+
+    assert len(texts) > 20
+    assert (luminance(texts[0][2]) < 0.5) == (scheme == "dark")
+    for text, *colours in texts:
+        darker, lighter = sorted(map(luminance, colours))
+        assert (lighter + 0.05) / (darker + 0.05) >= 4.5, text
