@@ -1,0 +1,18 @@
+# docker compose -f docker-compose.yml -f docker-compose.nvidia.yml up --build --wait
+services:
+  worker:
+    # This makes the service whole, so that one for a further GPU can extend it in turn.
+    extends: { file: docker-compose.yml, service: worker }
+    image: hdanet-worker-nvidia # A name of its own, so that an image built for a CPU is never taken for it.
+    pull_policy: never
+    build:
+      target: worker-nvidia
+      args:
+        TORCH_BACKEND: ""
+    environment:
+      HDANET_DEVICE: cuda
+    deploy:
+      resources:
+        reservations:
+          devices:
+            - { driver: nvidia, count: all, capabilities: [gpu] }
