@@ -158,3 +158,10 @@ def test_changed_bytes_give_an_input_error_or_a_result_of_the_planned_size(plann
     except InputError:
         return
     assert result is None or opened(result).size == (job.width, job.height)
+
+
+@pytest.mark.parametrize("kind", ["heic", "avif", "png", "gif", "lzw"])
+def test_a_download_that_ends_in_zeros_is_damaged(enlarged, kind):
+    data = SAMPLES[kind]
+    with pytest.raises(DamagedImage):
+        enlarged(data[: len(data) * 2 // 3].ljust(len(data), b"\0"))

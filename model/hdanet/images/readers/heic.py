@@ -7,17 +7,28 @@ import numpy as np
 import pillow_heif
 
 from hdanet.images.alpha import unpremultiply
-from hdanet.images.containers import Data, boxes
+from hdanet.images.containers import Data, Malformed, boxes
 from hdanet.images.picture import Frame, Header, Picture
 from hdanet.images.readers import heif
 
 
 def read(data: Data) -> Picture:
-    file = pillow_heif.open_heif(io.BytesIO(data[: boxes.own_length(data)]), convert_hdr_to_8bit=False)
+    own = data[: boxes.own_length(data)]
+    file = pillow_heif.open_heif(io.BytesIO(own), convert_hdr_to_8bit=False)
     grey, deep = not file.mode.startswith("RGB"), file.info["bit_depth"] > 8
+    _check_filled(own, file)
     width, height = file.size
     header = Header("heic", width, height, len(data), grey=grey, alpha=file.has_alpha, deep=deep, lossy=True)
     return Picture(header, _frames(file))
+
+
+def _check_filled(data: Data, file: pillow_heif.HeifFile) -> None:
+    """A broken download can end in zeros, which the decoder paints over. Of a whole file, only metadata holds many."""
+    blocks = [file.info["exif"] or b"", *(item["data"] for item in file.info["metadata"])]
+    zeros = bytes(256 + sum(map(len, blocks)))
+    for box in boxes.find(data, "mdat")[:1]:
+        if data[max(box.start, box.end - len(zeros)) : box.end] == zeros:
+            raise Malformed("it ends in zeros where its pixels should be")
 
 
 def _frames(file: pillow_heif.HeifFile) -> Iterator[Frame]:
