@@ -18,7 +18,7 @@ from hdanet.types import Pixels
 CELL = 32
 BLOCK = 8  # a cell is flat if it has one colour, and so have this many pixels around it
 TILE_COST = 2 * CELL * CELL  # what a tile costs beyond its pixels, so that a page is not cut into crumbs
-BAND_CELLS = (3, 4, 6, 8, 12, 16, 18, 20, 24, 32, 64)  # the heights that are tried for a row of tiles
+BAND_CELLS = (3, 4, 6, 8, 12, 16, 18, 20, 24, 32)  # the heights that are tried for a row of tiles
 
 Mask: TypeAlias = NDArray[np.bool_]
 

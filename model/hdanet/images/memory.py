@@ -5,7 +5,7 @@ from hdanet.images.samples import BAND_PIXELS
 from hdanet.options import OutputFormat
 
 _FIXED = 16 << 20
-_ENGINE_ROWS = 512  # Input rows whose tiles may be on their way, or waiting to be taken.
+_ENGINE_ROWS = 2048  # Input rows in two of the engine's tallest strips: one being filled, and one being encoded.
 # Bytes for each pixel of one output frame, where the encoder needs all of it. The other encoders take bands.
 _WHOLE_FRAME: dict[OutputFormat, int] = {"webp": 28, "avif": 36, "gif": 17}
 _DEEP_AVIF, _AVIF_SEQUENCE = 52, 110

@@ -48,7 +48,7 @@ def _locate(source: str) -> Path:
         from huggingface_hub import hf_hub_download
     except ImportError:
         raise ConfigurationError(
-            f"Fetching {source} needs an extra: pip install 'hdanet[perceptual]', or give --vgg a file"
+            f"Fetching {source} needs the perceptual extra: pip install huggingface_hub, or give --vgg a file"
         ) from None
     return Path(hf_hub_download(source, "model.safetensors"))
 
