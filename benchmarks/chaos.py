@@ -95,7 +95,9 @@ def is_right(case, calm):
     if not case.result:
         return True
     ours, theirs = (np.asarray(Image.open(io.BytesIO(run.result)), float) for run in (case, calm))
-    return enlarges(case.result, case.data, case.scale) and np.abs(ours - theirs).mean() < 0.5
+    # Only `clean` keeps to its input closely enough to be judged by it: `photo` also smooths.
+    faithful = case.job["model"] == "photo" or enlarges(case.result, case.data, case.scale)
+    return faithful and ours.shape == theirs.shape and np.abs(ours - theirs).mean() < 0.5
 
 
 def wreak_havoc(stack, chance, pause, stop, kills):

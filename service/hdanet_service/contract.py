@@ -1,9 +1,9 @@
 """The parts of the OpenAPI document that FastAPI cannot see, because the routes read their requests themselves."""
 
-from typing import Any, get_args
+from typing import Any
 
 from hdanet.api import Job
-from hdanet.options import Options, OutputFormat
+from hdanet.options import Options
 from hdanet_service.negotiation import MAX_WAIT_SECONDS
 from hdanet_service.problems import Problem, documented
 from hdanet_service.views import JOB_EXAMPLE
@@ -30,21 +30,21 @@ def _headers(**descriptions: str) -> Spec:
     }
 
 
-def _option_schemas() -> dict[str, Spec]:
-    """Without defaults and examples, which Swagger UI would fill into both the query and the form."""
-    schemas = {}
-    for name, schema in Options.model_json_schema()["properties"].items():
-        default = schema.pop("default")
+def _option_schemas(filled: bool) -> dict[str, Spec]:
+    """Swagger UI fills in defaults and examples, so only the form has them, and not the query too."""
+    schemas = Options.model_json_schema()["properties"]
+    for schema in schemas.values():
         schema |= schema.pop("anyOf", [{}])[0]
-        schema["description"] += f" Default: `{default}`." if default else ""
-        schemas[name] = {key: value for key, value in schema.items() if key != "examples"}
-    return schemas
+        default, examples = schema.pop("default"), schema.pop("examples")
+        if filled:
+            schema |= {"default": default} if default else {"examples": examples}
+    return dict(schemas)
 
 
 _PREFER = _header(
     "Prefer", f"`wait=N` waits up to N seconds, at most {MAX_WAIT_SECONDS}, for the job to end.", "wait=30"
 )
-_IMAGES = {f"image/{name}": {"schema": _BINARY} for name in get_args(OutputFormat)}
+_IMAGES = {"image/*": {"schema": _BINARY}}
 _DOWNLOAD = _headers(ETag="For `If-None-Match` and `If-Range`.", Content_Disposition="A name made from the upload's.")
 _SEE_RESULT = {
     "description": "With `Accept: image/*`, the job outlasted the wait. The result's address waits again.",
@@ -71,7 +71,7 @@ UPSCALE_REQUEST = {
     "parameters": [
         *(
             {"name": name, "in": "query", "description": schema["description"], "schema": schema}
-            for name, schema in _option_schemas().items()
+            for name, schema in _option_schemas(filled=False).items()
         ),
         _PREFER,
         {
@@ -89,7 +89,7 @@ UPSCALE_REQUEST = {
                 "schema": {
                     "type": "object",
                     "required": ["image"],
-                    "properties": {"image": _BINARY, **_option_schemas()},
+                    "properties": {"image": _BINARY, **_option_schemas(filled=True)},
                     "additionalProperties": False,
                 }
             },

@@ -6,9 +6,7 @@ import pytest
 from hdanet.settings import EngineSettings, Limits
 from hdanet_service.settings import GatewaySettings
 from hdanet_worker.settings import WorkerSettings
-from tests.deployment.manual import MANUAL, ROOT, example
-
-DOCKERFILE = (ROOT / "docker/Dockerfile").read_text()
+from tests.deployment.manual import DOCKERFILE, MANUAL, ROOT, example
 
 
 def load(settings, service, monkeypatch):

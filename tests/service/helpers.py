@@ -67,6 +67,11 @@ def refusal(reply, status, code):
     return problem["detail"]
 
 
+def record(job):
+    """The job's key in Redis."""
+    return f"hdanet:job:{job[-32:]}"
+
+
 def files_of(stack, job):
     return [path for path in stack.files() if job[-32:] in path.name]
 

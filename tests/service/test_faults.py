@@ -1,5 +1,6 @@
 """An accepted job ends exactly once, whatever dies in between."""
 
+import json
 import resource
 import signal
 import time
@@ -17,13 +18,14 @@ from tests.service.helpers import (
     holding,
     picture,
     post,
+    record,
     refusal,
     running,
     status,
     submit,
     told,
 )
-from tests.service.rigged_worker import BREAKS_DEVICE, COMMAND, HELD, KILLS
+from tests.service.rigged_worker import BREAKS_DEVICE, COMMAND, DEAF, FILLS_DISK, HELD, KILLS
 from tests.stack import eventually
 
 
@@ -106,16 +108,47 @@ def test_sigterm_drains_and_what_is_left_goes_back_without_losing_a_try(stack):
     assert counted(stack) == {"succeeded": 1, "drain": 1}
 
 
-def test_a_deadline_fails_the_job_and_a_broken_device_ends_the_worker(stack):
+def test_no_job_outlasts_its_deadline_even_if_that_takes_the_worker(stack):
     worker = rigged(stack, job_timeout_seconds=0.5)
     with holding(stack):
         error = ending(stack, submit(stack, output_quality=HELD))["error"]
-    assert error["code"] == "deadline_exceeded"
-    assert "0.5 seconds" in error["detail"]
+        assert (error["code"], "0.5 seconds" in error["detail"]) == ("deadline_exceeded", True)
+        error = ending(stack, submit(stack, output_quality=FILLS_DISK))["error"]
+        assert error == {"code": "store_unavailable", "detail": "The disk is full."}
+        assert worker.alive
+        assert ending(stack, submit(stack, output_quality=DEAF))["error"]["code"] == "deadline_exceeded"
+        assert worker.popen.wait(60) == 1
+
+
+def test_a_job_that_cannot_run_fails_with_its_cause_but_a_broken_device_ends_the_worker(stack):
+    stack.add_gateway()
+    lost, newer, vast = (submit(stack) for _ in range(3))
+    files_of(stack, lost)[0].write_bytes(b"")
+    with stack.connect_redis() as redis:
+        redis.hset(record(newer), "version", 2)
+        order = json.loads(redis.hget(record(vast), "order"))
+        redis.hset(record(vast), "order", json.dumps(order | {"memory_bytes": 10**15}))
+        worker = rigged(stack)
+        assert [ending(stack, job)["error"]["code"] for job in (lost, vast)] == ["file_lost", "out_of_memory"]
+        assert "incompatible_job" in redis.hget(record(newer), "error")
     job = submit(stack, output_quality=BREAKS_DEVICE)
     assert worker.popen.wait(60) == 1
     assert status(stack, job) == "queued"
-    assert counted(stack) == {"failed": 1, "crash": 1}
+    assert counted(stack) == {"failed": 3, "crash": 1}
+
+
+def test_only_a_jobs_last_try_waits_without_end_for_an_empty_worker(stack):
+    worker = rigged(stack)
+    with holding(stack), stack.connect_redis() as redis:
+        running(stack, submit(stack, output_quality=HELD))
+        worker.popen.send_signal(signal.SIGSTOP)
+        second, last = submit(stack), submit(stack)
+        redis.hset(record(second), "crashes", 1)
+        redis.hset(record(last), "crashes", 2)
+        worker.popen.send_signal(signal.SIGCONT)
+        assert ending(stack, second)["metrics"]["queue_seconds"] > 10
+        assert stack.client.get(last, headers={"Prefer": "wait=11"}).json()["status"] == "queued"
+    assert ending(stack, last)["status"] == "succeeded"
 
 
 def test_an_outage_of_redis_longer_than_a_lease_costs_no_job_and_no_try(stack):

@@ -55,7 +55,7 @@ def test_it_prints_a_line_that_works_restarts_dead_parts_and_keeps_its_jobs(bare
 
     part(serve, "hdanet_cli worker").suspend()
     queued, children = submit(bare), parts(serve)
-    serve.popen.kill()
+    serve.stop(signal.SIGKILL)
     eventually(lambda: gone(children), 15)
 
     serve.start().wait_for(lambda: bare.client.get("/readyz").is_success)

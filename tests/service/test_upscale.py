@@ -20,6 +20,7 @@ from tests.service.helpers import (
     picture,
     post,
     raw_post,
+    record,
     refusal,
     running,
     status,
@@ -124,11 +125,11 @@ def test_waits_end_with_the_job_or_with_their_time(service):
             moved = post(service, headers=IMAGE | brief, output_quality=HELD)
             assert moved.status_code == 303
             image = pool.submit(service.client.get, moved.headers["location"], headers=IMAGE)
-            record = pool.submit(service.client.get, job, headers=WAIT)
+            state = pool.submit(service.client.get, job, headers=WAIT)
             assert service.client.get(job, headers=brief).json()["status"] == "processing"
             assert not image.done()
         assert enlarges(image.result(30).content, picture(), 4)
-        assert record.result(30).json()["status"] == "succeeded"
+        assert state.result(30).json()["status"] == "succeeded"
 
 
 def test_many_waits_at_once_each_get_their_own_picture(service):
@@ -247,6 +248,6 @@ def test_a_result_that_a_power_cut_took_is_not_served(service, harm):
 def test_a_record_of_another_format_is_not_misread(service):
     job = submit(service, headers=WAIT)
     with service.connect_redis() as redis:
-        assert redis.hincrby(f"hdanet:job:{job[-32:]}", "version") == 2
+        assert redis.hincrby(record(job), "version") == 2
     assert "format 2" in refusal(service.client.get(job), 409, "incompatible_job")
     assert service.client.delete(job).status_code == 204

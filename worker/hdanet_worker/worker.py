@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 _SOLITUDE_SECONDS = 10
-_STUCK_SECONDS = 60
+STUCK_SECONDS = 60
 """A job that is this far past its deadline never reaches a check, and only the end of the process can stop it."""
 
 
@@ -100,7 +100,7 @@ class Worker:
     def report(self) -> None:
         self.keeper.report(None if self._draining.is_set() else self._engine)
         for attempt in self.keeper.attempts.copy():
-            if attempt.overdue_seconds > _STUCK_SECONDS and not self._fatal:
+            if attempt.overdue_seconds > STUCK_SECONDS and not self._fatal:
                 try:
                     attempt.check()
                 except HDANetError as error:
@@ -195,7 +195,8 @@ class Worker:
         except StoreAway as error:
             self._patiently(self.report)
             if attempt.withdrawn:  # A cancel took the upload away.
-                return log.info("job withdrawn")
+                log.info("job withdrawn")
+                return
             self.keeper.trouble = detail = str(error)
             log.warning("job put back", detail=detail, cause=error.cause)
             self._patiently(lambda: ledger.release(*names, "store", detail, self._settings.job_timeout_seconds))

@@ -80,16 +80,16 @@ def supervise(settings: GatewaySettings, drain_seconds: float, listener: socket.
 
 
 def _stop(parts: list[Part], signals: list[int], drain_seconds: float) -> None:
-    """SIGTERM lets running jobs finish. Anything else, or a second signal, puts them back in the queue at once.
-    Redis goes last."""
-    patient = signals == [signal.SIGTERM]
+    """SIGTERM lets running jobs finish, while the gateway still hands out their results. Anything else, or a second
+    signal, puts them back in the queue at once. Redis goes last."""
     users = [part for part in parts if part.name != "redis"]
+    if signals == [signal.SIGTERM]:
+        workers = [part for part in parts if part.name == "worker"]
+        for worker in workers:
+            worker.signal(signal.SIGTERM)
+        _await(workers, drain_seconds + 3, until=lambda: len(signals) > 1)
     for part in users:
-        part.signal(signal.SIGTERM if patient or part.name == "gateway" else signal.SIGINT)
-    if patient:
-        _await(users, drain_seconds + 3, until=lambda: len(signals) > 1)
-        for part in users:
-            part.signal(signal.SIGINT)
+        part.signal(signal.SIGINT if part.name == "worker" else signal.SIGTERM)
     _await(users, 5)
     for part in parts:
         part.kill() if part in users else part.signal(signal.SIGTERM)
