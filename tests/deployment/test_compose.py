@@ -6,7 +6,7 @@ import pytest
 from hdanet.settings import EngineSettings, Limits
 from hdanet_service.settings import GatewaySettings
 from hdanet_worker.settings import WorkerSettings
-from tests.deployment.manual import DOCKERFILE, MANUAL, ROOT, example
+from tests.manual import DOCKERFILE, MANUAL, ROOT, example
 
 
 def load(settings, service, monkeypatch):

@@ -10,7 +10,7 @@ import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from tests.deployment.manual import DOCKERFILE, ROOT
+from tests.manual import DOCKERFILE, ROOT
 
 
 def installed_for(requirements, excluded, extras=()):

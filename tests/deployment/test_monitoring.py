@@ -6,8 +6,8 @@ import subprocess
 import pytest
 import yaml
 
-from tests.deployment.manual import MANUAL, ROOT, example
-from tests.deployment.programs import program
+from tests.manual import MANUAL, ROOT, example
+from tests.programs import program
 from tests.stack import Stack, eventually, free_port
 from tests.web.visitor import file
 

@@ -17,6 +17,7 @@ from hdanet.errors import ConfigurationError, DeviceLost
 from hdanet.network import HDABlock
 from hdanet.tally import Tally
 from tests.engine.samples import enlarged, gap, texture
+from tests.programs import program
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 ignore_torch_warnings = pytest.mark.filterwarnings("ignore:::torch")
@@ -97,6 +98,7 @@ def test_one_compilation_serves_every_checkpoint_and_tile_size(device):
         compiler.attach(network.to(device, memory_format=torch.channels_last))
         return network.trunk.groups[0].blocks[0]
 
+    program("g++")
     compiler = Compiler(torch.device(device), torch.float32, threading.Lock())
     compiled = compile_blocks([first_block("photo", 4)])
     compiler.compiled = Mock(wraps=compiled)

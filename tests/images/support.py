@@ -10,6 +10,8 @@ import numpy as np
 import pyvips
 from PIL import Image, ImageCms, ImageSequence
 
+from tests.programs import program
+
 FORMATS = ["png", "jpeg", "webp", "avif", "tiff", "gif"]
 SRGB = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
 
@@ -104,4 +106,6 @@ def with_segment(jpeg, marker, content):
 
 
 def magick(*arguments, data=None):
-    return subprocess.run(["convert", *map(str, arguments)], input=data, capture_output=True, check=True).stdout
+    return subprocess.run(
+        [program("convert"), *map(str, arguments)], input=data, capture_output=True, check=True
+    ).stdout

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from PIL import Image, PngImagePlugin
 
 from tests.images.support import FORMATS, animation, chunk, encode, opened, scene, to_vips, with_chunks, with_segment
+from tests.programs import program
 
 XMP = b"""<?xpacket begin="" id="W5M0MpCehiHzreSzNTczkc9d"?><x:xmpmeta xmlns:x="adobe:ns:meta/">
 <rdf:RDF xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#"><rdf:Description rdf:about=""
@@ -50,7 +51,7 @@ def photograph(kind):
 def exiftool(saved):
     def read(files):
         output = subprocess.run(
-            ["exiftool", "-j", "-n", "-a", "-G", *map(saved, files)], capture_output=True, check=True
+            [program("exiftool"), "-j", "-n", "-a", "-G", *map(saved, files)], capture_output=True, check=True
         )
         return json.loads(output.stdout)
 

@@ -72,11 +72,11 @@ def test_results_and_records_expire_and_orphans_are_swept(stack):
 
 def test_large_jobs_take_turns_at_memory_while_small_ones_pass(stack):
     (path := stack.folder / "large.png").write_bytes(large := blank(2600, 2000))
-    needed = plan(probe(path), Options(scale=2), Limits()).memory_bytes
+    needed = plan(probe(path), Options(scale=4), Limits()).memory_bytes
     stack.add_worker(wait=False, command=rigged_worker.COMMAND, memory_budget_mb=2 * needed / 1e6, slots=4)
     stack.add_gateway()
     with holding(stack):
-        jobs = [submit(stack, large, scale=2, output_quality=HELD) for _ in range(3)]
+        jobs = [submit(stack, large, output_quality=HELD) for _ in range(3)]
         running(stack, jobs[0])
         assert post(stack, headers=WAIT).json()["status"] == "succeeded"
         assert [status(stack, job) for job in jobs] == ["processing", "queued", "queued"]

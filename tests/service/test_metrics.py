@@ -1,12 +1,11 @@
 """/metrics, and the other ways of looking at a running service."""
 
-import os
-import shutil
 import subprocess
 import sys
 
 import pytest
 
+from tests.programs import program
 from tests.service.helpers import WAIT, blank, ending, holding, picture, running, submit
 from tests.service.rigged_worker import HELD
 from tests.stack import eventually
@@ -73,11 +72,9 @@ def test_requests_are_counted_by_route_template(service):
 
 
 def test_promtool_has_no_complaint(service):
-    if not shutil.which("promtool"):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("promtool is absent")
     submit(service, headers=WAIT)
     page = service.client.get("/metrics").content
-    checked = subprocess.run(["promtool", "check", "metrics"], input=page, capture_output=True)
+    checked = subprocess.run([program("promtool"), "check", "metrics"], input=page, capture_output=True)
     assert (checked.returncode, checked.stdout + checked.stderr) == (0, b"")
 
 

@@ -3,8 +3,8 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.deployment.manual import example
-from tests.deployment.programs import program
+from tests.manual import example
+from tests.programs import program
 from tests.stack import Stack, free_port
 from tests.web.visitor import file, noise
 
@@ -101,9 +101,10 @@ def test_it_works_behind_the_manuals_proxy(visit, stack, tmp_path, prefix):
     caddy, port = program("caddy"), free_port()
     gateway = stack.add_gateway(api_keys="key", root_path=prefix)
     site = example("caddyfile", prefix).replace("example.com", f"http://:{port}").replace(":8000", f":{gateway.port}")
-    local = f"{{\nadmin off\npersist_config off\ndefault_bind 127.0.0.1\nstorage file_system {tmp_path}\n}}\n"
+    local = f"{{\nadmin off\ndefault_bind 127.0.0.1\nstorage file_system {tmp_path}\n}}\n"
     (tmp_path / "Caddyfile").write_text(local + site)
-    proxy = stack.run("caddy", [caddy, "run", "--config", tmp_path / "Caddyfile"], port)
+    home = f"XDG_CONFIG_HOME={tmp_path}"  # where it saves a copy of its configuration
+    proxy = stack.run("caddy", ["env", home, caddy, "run", "--config", tmp_path / "Caddyfile"], port)
     proxy.wait_for(lambda: stack.client.get(f"{proxy.url}{prefix}/livez").is_success)
     user = visit(proxy.url + prefix)
     user.pick(file())
