@@ -17,9 +17,10 @@ def tree(folder):
 
 
 def is_enlarged(result, source, scale):
+    """`photo` takes much of this texture's fine colour for JPEG damage. Another texture is 60 levels away."""
     with Image.open(result) as large, Image.open(source) as small:
         shrunk = np.asarray(large.convert("RGB").reduce(scale), float)
-        return large.size == (small.width * scale, small.height * scale) and np.abs(shrunk - small).mean() < 12
+        return large.size == (small.width * scale, small.height * scale) and np.abs(shrunk - small).mean() < 20
 
 
 @pytest.fixture(params=["local", "server"])
