@@ -5,10 +5,10 @@ import json
 from dataclasses import asdict
 from pathlib import Path
 
+import safetensors.torch
 import torch
 from pydantic import TypeAdapter
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
 
 from hdanet.errors import ConfigurationError
 from hdanet.network import Config, HDANet
@@ -42,7 +42,7 @@ def save(network: HDANet, path: Path) -> None:
         "sha256": _checksum(tensors),
     }
     unfinished = path.with_suffix(".partial")
-    save_file(tensors, unfinished, notes)
+    unfinished.write_bytes(safetensors.torch.save(tensors, notes))  # `save_file` would let no other user read it
     unfinished.replace(path)
 
 

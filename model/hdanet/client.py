@@ -14,7 +14,7 @@ from pydantic import ValidationError
 
 from hdanet.api import ENDINGS, Job
 from hdanet.errors import ConfigurationError, HDANetError
-from hdanet.files import new_file, options_for
+from hdanet.files import new_file, options_for, with_format_of
 from hdanet.options import Options
 
 
@@ -24,6 +24,9 @@ class ServiceError(HDANetError):
     def __init__(self, code: str, detail: str, status: int | None = None) -> None:
         super().__init__(detail)
         self.code, self.status = code, status
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.code, str(self), self.status)
 
 
 class Client:
@@ -110,7 +113,12 @@ class Client:
             raise ServiceError("job_canceled", "The job was canceled.")
         return job
 
+    def result(self, job_id: str) -> bytes:
+        return self._send("GET", f"{_path(job_id)}/result").content
+
     def download(self, job_id: str, target: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Save the result. A target whose suffix names another format is refused."""
+        with_format_of(Path(target), Options.parse({"output_format": self.job(job_id).output.format}))
         with new_file(Path(target), overwrite=overwrite) as unfinished:
             self._send("GET", f"{_path(job_id)}/result", into=unfinished)
 

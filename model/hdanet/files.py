@@ -21,6 +21,7 @@ def new_file(target: Path, *, overwrite: bool) -> Iterator[Path]:
             raise FileExistsError(17, "It exists already, and overwriting was not asked for", str(target))
 
     check()
+    target.parent.mkdir(parents=True, exist_ok=True)
     unfinished = target.with_name(f".hdanet-{os.getpid()}-{secrets.token_hex(6)}.part")
     try:
         yield unfinished
@@ -42,6 +43,10 @@ def options_for(source: Path, target: Path, options: Options) -> Options:
     """The options with the format that the target's name promises. Refuses a target that is the source."""
     if target.exists() and target.samefile(source):
         raise InputError("The output is the input itself, and an input is never overwritten.")
+    return with_format_of(target, options)
+
+
+def with_format_of(target: Path, options: Options) -> Options:
     if not target.suffix:
         return options
     try:

@@ -26,6 +26,7 @@ class Door:
         self._digests = [sha256(key.get_secret_value().encode()).digest() for key in settings.api_keys]
         self._any_host = settings.allow_anonymous
         self._named_hosts = {_host_name(host) for host in settings.allowed_hosts}
+        self._origins = settings.allowed_origins
 
     def owner(self, headers: Headers) -> str:
         """A name for the request's key, from which the key cannot be read. Without keys, everyone is one owner."""
@@ -48,7 +49,7 @@ class Door:
         host, origin = headers.get("host", ""), headers.get("origin")
         if not self._any_host:
             self._require_own_name(host)
-        if method in ("GET", "HEAD"):
+        if method in ("GET", "HEAD") or origin in self._origins:
             return
         # Browsers send Sec-Fetch-Site only to HTTPS and loopback addresses, where no name can be rebound.
         if site := headers.get("sec-fetch-site"):
@@ -60,7 +61,7 @@ class Door:
         else:
             foreign = False
         if foreign:
-            raise Refusal("foreign_site", "A page of another site may not use a gateway that has no API keys.")
+            raise Refusal("foreign_site", "A page of another site needs its origin in HDANET_ALLOWED_ORIGINS.")
 
     def _require_own_name(self, host: str) -> None:
         name = _host_name(host)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from fastapi import APIRouter, FastAPI, Request, Response
+from fastapi.middleware.cors import CORSMiddleware
 from fastapi.responses import FileResponse, PlainTextResponse
 from fastapi.staticfiles import StaticFiles
 from fastapi_offline import FastAPIOffline
@@ -93,6 +94,8 @@ def create_app(gateway: Gateway) -> FastAPI:
     app.include_router(operations)
     app.mount("/static", StaticFiles(directory=_STATIC, check_dir=False))
     app.add_middleware(Frame, door=gateway.door, metrics=app.state.metrics)
+    if origins := gateway.settings.allowed_origins:  # Outermost, so that a page can read refusals too.
+        app.add_middleware(CORSMiddleware, origins, allow_methods=["*"], allow_headers=["*"], expose_headers=["*"])
     generate = app.openapi
 
     def openapi() -> dict[str, Any]:

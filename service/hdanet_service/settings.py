@@ -7,6 +7,9 @@ from pydantic_settings import NoDecode
 
 from hdanet_jobs.settings import ServiceSettings
 
+Origin = Annotated[str, Field(pattern=r"^[a-z-]+://[^/*A-Z]+$")]
+"""As a browser sends it: in lower case, and with no path."""
+
 
 class GatewaySettings(ServiceSettings):
     api_keys: Annotated[tuple[SecretStr, ...], NoDecode] = ()
@@ -15,6 +18,8 @@ class GatewaySettings(ServiceSettings):
     """Lets a gateway without keys listen beyond loopback: anyone who reaches it may use it."""
     allowed_hosts: Annotated[tuple[str, ...], NoDecode] = ()
     """Comma-separated public names under which a gateway without keys is reached, as through a reverse proxy."""
+    allowed_origins: Annotated[tuple[Origin, ...], NoDecode] = ()
+    """Comma-separated origins, such as `https://app.example.com`, whose pages may call the API from a browser."""
     root_path: Annotated[str, Field(pattern=r"^(/[A-Za-z0-9._~-]+)*$")] = ""
     """The path under which a reverse proxy shows the gateway and which it strips, such as `/upscaler`."""
     private_metrics: bool = False
@@ -26,7 +31,7 @@ class GatewaySettings(ServiceSettings):
     retention_hours: Annotated[PositiveFloat, Field(le=1e6)] = 24
     """How long a job's record and result are kept after it has ended."""
 
-    @field_validator("api_keys", "allowed_hosts", mode="before")
+    @field_validator("api_keys", "allowed_hosts", "allowed_origins", mode="before")
     @classmethod
     def _split(cls, value: Any) -> Any:
         if not isinstance(value, str):

@@ -22,7 +22,9 @@ _LIVELY_BYTES = 1000
 
 
 def _file_name(disposition: str | bytes | None) -> str | None:
-    return parse_options_header(disposition)[1].get(b"filename", b"").decode(errors="replace") or None
+    name = parse_options_header(disposition)[1].get(b"filename", b"").decode(errors="replace")
+    # Browsers and curl escape these three in a form's file names, and not the percent sign itself.
+    return name.replace("%22", '"').replace("%0D", "\r").replace("%0A", "\n") or None
 
 
 class Upload:

@@ -82,6 +82,14 @@ def test_the_nvidia_addition_gives_each_gpu_a_cuda_worker(compose, tmp_path, mon
     assert {key for key in worker if worker[key] != second[key]} == {"image", "environment"}
 
 
+def test_the_example_for_ones_own_checkpoints_mounts_them(compose, monkeypatch, tmp_path):
+    (tmp_path / "docker-compose.override.yml").write_text(example("yaml", "WEIGHTS_DIR"))
+    worker = compose()["services"]["worker"]
+    mounts = {volume["target"]: volume["source"] for volume in worker["volumes"]}
+    assert mounts.pop(str(load(EngineSettings, worker, monkeypatch).weights_dir)) == str(tmp_path / "tuned")
+    assert mounts.keys() == {"/data", "/cache"}
+
+
 def test_the_example_for_several_hosts_reaches_both_roles(compose, monkeypatch):
     services = compose(example("dotenv", "s3://"))["services"]
     for name, kind in (("gateway", GatewaySettings), ("worker", WorkerSettings)):

@@ -75,3 +75,9 @@ def test_a_weights_folder_replaces_only_the_checkpoints_that_it_holds(make_engin
     own, pixels = make_engine(weights_dir=tmp_path), texture(40, 40)
     assert gap(enlarged(own, pixels), pixels.repeat(2, 0).repeat(2, 1), 4).max() == 0
     assert gap(enlarged(own, pixels, "photo"), enlarged(make_engine(), pixels, "photo")).max() == 0
+
+
+def test_a_saved_checkpoint_is_as_readable_as_any_new_file(tmp_path):
+    checkpoints.save(checkpoints.load(SHIPPED), saved := tmp_path / SHIPPED.name)
+    (other := tmp_path / "other").touch()
+    assert saved.stat().st_mode == other.stat().st_mode

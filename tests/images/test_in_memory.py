@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from PIL import Image, ImageCms, ImageOps
+from PIL import ExifTags, Image, ImageCms, ImageOps
 
 from hdanet.errors import DamagedImage, InputError, TooManyPixels
 from hdanet.options import Options
@@ -60,9 +60,18 @@ def test_the_result_is_upright_and_described(kind):
     assert not {274, 0x8825} & set(result.getexif())
 
 
-@pytest.mark.parametrize(("kind", "model"), [("jpeg", "photo"), ("png", "clean")])
-def test_the_model_follows_the_format(kind, model):
-    upscale(opened(encode(scene(), kind)), engine := Repeater())
+def from_a_camera():
+    """With EXIF in place of the JFIF segment."""
+    (exif := Image.Exif())[ExifTags.Base.YCbCrPositioning] = 1
+    data = encode(scene(), "jpeg", exif=exif)
+    assert data[6:10] == b"JFIF"
+    return data[:2] + data[20:]
+
+
+@pytest.mark.parametrize("step", [lambda image: image, lambda image: image.convert("RGB"), ImageOps.exif_transpose])
+@pytest.mark.parametrize(("kind", "model"), [("jpeg", "photo"), ("camera", "photo"), ("png", "clean")])
+def test_the_model_follows_the_format_also_once_pillow_has_forgotten_it(kind, model, step):
+    upscale(step(opened(from_a_camera() if kind == "camera" else encode(scene(), kind))), engine := Repeater())
     assert [call[1] for call in engine.calls] == [model]
 
 

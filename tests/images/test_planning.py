@@ -68,7 +68,7 @@ def test_the_format_that_a_refusal_suggests_is_accepted(width, frames, wanted):
     try:
         names = [plan_for("png", width, 3, frames=frames, options={"output_format": wanted}).format]
     except UnsuitableFormat as error:
-        names = re.search(r"output_format to (.*)\.", str(error))[1].split(" or ")
+        names = re.search(r"Choose (.*) as the format\.", str(error))[1].split(" or ")
     for name in names:
         assert plan_for("png", width, 3, frames=frames, options={"output_format": name}).format == name
 

@@ -134,6 +134,21 @@ def anonymous(service):
     gateway.stop()
 
 
+def test_only_a_listed_origins_pages_may_call_the_api(service):
+    gateway = service.add_gateway(allowed_origins="https://app.example, http://localhost:3000")
+    for origin, allowed in [("http://localhost:3000", True), ("https://other.example", False)]:
+        headers = {"Origin": origin, "Sec-Fetch-Site": "cross-site"}
+        asking = headers | {"Access-Control-Request-Method": "POST", "Access-Control-Request-Headers": "x-api-key"}
+        replies = [
+            service.client.options(f"{gateway.url}/v1/upscale", headers=asking),
+            post(service, headers=headers, gateway=gateway),
+            post(service, b"text", headers=headers, gateway=gateway),
+        ]
+        assert [reply.status_code for reply in replies] == ([200, 202, 415] if allowed else [400, 403, 403])
+        assert {reply.headers.get("access-control-allow-origin") for reply in replies} == {origin if allowed else None}
+    gateway.stop()
+
+
 def test_a_rebound_name_cannot_read_either(service):
     reply = service.client.get("/metrics", headers={"Host": "rebound.example"})
     assert "HDANET_ALLOWED_HOSTS" in refusal(reply, 403, "foreign_site")

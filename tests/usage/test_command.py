@@ -13,7 +13,8 @@ from tests.stack import HDANET, eventually, free_port
 
 
 def tree(folder):
-    return {str(path.relative_to(folder)): path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+    files = [path for path in Path(folder).rglob("*") if path.is_file() and path.name != ".hdanet-results"]
+    return {str(path.relative_to(folder)): path.read_bytes() for path in files}
 
 
 def is_enlarged(result, source, scale):
@@ -69,7 +70,7 @@ def test_inputs_never_collide(hdanet, picture):
     sources = [picture(name) for name in ("a/x.png", "b/x.png", "a/x.bmp", "a/X.tif")]
     words = ["upscale", *map(str, sources), "a/../a/x.png", "-o", "out", "--format", "png", "-s", "2"]
     assert hdanet(*words).returncode == 0
-    results = list(Path("out").iterdir())
+    results = list(Path("out").glob("*.png"))
     assert len({path.name.lower() for path in results}) == 4
     assert all(any(is_enlarged(result, source, 2) for result in results) for source in sources)
     assert "0 enlarged, 4 already there" in hdanet(*words).stderr
@@ -101,6 +102,24 @@ def test_results_among_the_inputs_are_not_enlarged_again(hdanet, picture, output
     assert hdanet("upscale", "in", "-o", output).returncode == 0
     assert tree("in") == before
     assert len(before) == 2
+    assert hdanet("upscale", "in", "-o", output.replace("large", "larger"), "-s", "3").returncode == 0
+    assert [Path(name).name for name in tree("in").keys() - before.keys()] == ["a-x3.png"]
+
+
+def test_only_the_same_picture_with_the_same_options_counts_as_done(hdanet, picture, stack):
+    def upscale(*words):
+        return hdanet("upscale", *words, "-o", "out", "--server", stack.url, "--api-key", stack.key)
+
+    picture("first/IMG_1.jpg"), picture("second/IMG_1.jpg")
+    assert upscale("first").returncode == 0
+    for words in (["second"], ["first", "--metadata", "all"]):
+        run = upscale(*words)
+        assert (run.returncode, "was not made from this picture" in run.stderr) == (1, True)
+    assert is_enlarged("out/IMG_1-x4.jpg", "first/IMG_1.jpg", 4)
+    assert upscale("second", "--overwrite").returncode == 0
+    Path("second").rename("moved")
+    assert "1 already there" in upscale("moved").stderr
+    assert upscale("first").returncode == 1
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
@@ -122,6 +141,8 @@ def test_a_rerun_continues_where_the_last_stopped(hdanet, picture, number):
         (["absent.png", "-o", "out"], "absent.png: No such file"),
         (["a.png", "a.png", "-o", "b.png"], "give a folder"),
         (["a.png", "-o", "b.bmp"], "cannot be saved as '.bmp'"),
+        (["a.png", "-o", "b.pdf"], "cannot be saved as '.pdf'"),
+        (["a.png", "-o", "-"], "standard output"),
         (["a.png", "-o", "b.png", "--format", "jpg"], "The format is jpeg"),
         (["empty", "-o", "out"], "no picture in empty"),
         (["a.png", "-o", "a.png/out"], "a.png: "),
@@ -158,7 +179,11 @@ def test_a_full_queue_is_waited_out_and_the_server_is_left_clean(hdanet, picture
 
 def test_a_wrong_key_or_address_is_said_once(hdanet, picture, stack):
     picture("in/a.png"), picture("in/b.png")
-    for url, reason in [(stack.url, "key"), (f"127.0.0.1:{free_port()}", "cannot be reached")]:
+    for url, reason in [
+        (stack.url, "--api-key"),
+        (f"{stack.url}/v1", "without /v1"),
+        (f"127.0.0.1:{free_port()}", "cannot be reached"),
+    ]:
         run = hdanet("upscale", "in", "-o", "out", "--server", url, "--api-key", "wrong")
         assert run.returncode == 1
         assert len(run.stderr.splitlines()) == 1

@@ -1,4 +1,5 @@
 import multiprocessing
+import pickle
 import subprocess
 import sys
 from pathlib import Path
@@ -29,6 +30,10 @@ def test_mistakes_raise(picture):
         hdanet.upscale(Image.new("RGB", (4, 4)), scale=5)
     with pytest.raises(hdanet.InputError, match="never overwritten"):
         hdanet.upscale_file(source, source, overwrite=True)
+    with Image.open(source) as unread:
+        pass
+    with pytest.raises(hdanet.InputError, match="was closed before"):
+        hdanet.upscale(unread)
     with pytest.raises(FileExistsError):
         hdanet.upscale_file(source, picture("b.png"))
 
@@ -55,18 +60,22 @@ def test_the_client_step_by_step(picture, stack):
     with hdanet.Client(stack.url, stack.key) as client:
         job = client.submit(picture("a.png").read_bytes(), scale=2, output_format="webp")
         assert client.wait(job.id).metrics.tiles == 1
-        client.download(job.id, "a.webp")
+        client.download(job.id, "new/a.webp")
+        assert client.result(job.id) == Path("new/a.webp").read_bytes()
+        with pytest.raises(InvalidOption, match="format is webp"):
+            client.download(job.id, "a.png")
         client.delete(job.id)
         with pytest.raises(hdanet.ServiceError) as caught:
             client.job(job.id)
-        assert (caught.value.status, caught.value.code) == (404, "job_not_found")
+        error = pickle.loads(pickle.dumps(caught.value))  # as a process pool hands it back
+        assert (error.status, error.code, str(error)) == (404, "job_not_found", str(caught.value))
 
         slow = client.submit(picture("b.png", (1200, 900)))
         client.cancel(slow.id)
         with pytest.raises(hdanet.ServiceError, match="canceled"):
             client.wait(slow.id)
         client.delete(slow.id)
-    with Image.open("a.webp") as result:
+    with Image.open("new/a.webp") as result:
         assert (result.format, result.size) == ("WEBP", (48, 32))
 
 

@@ -93,6 +93,27 @@ def test_a_name_stays_text(user):
     assert user.download()[0].endswith(" 写真 &amp; é-x4.png")
 
 
+def test_a_quote_in_a_name_is_not_left_escaped(user):
+    user.enlarge(file('a "b".png'))
+    assert re.fullmatch("a .?b.?-x4.png", user.download()[0])
+
+
+def test_a_phone_shows_at_once_that_one_of_several_has_failed(user):
+    user.page.set_viewport_size({"width": 375, "height": 667})
+    user.enlarge(file(), {"name": "bad.jpg", "mimeType": "image/jpeg", "buffer": b"text"})
+    expect(link := user.page.get_by_role("link", name="See all 2 images: 1 failed")).to_be_in_viewport()
+    link.click()
+    expect(user.rows.last).to_be_in_viewport()
+
+
+def test_an_animation_plays_in_step_on_both_sides(user):
+    first, *rest = (Image.new("L", (24, 16), level) for level in (0, 80, 160, 240))
+    user.enlarge(file("steps.png", first, save_all=True, append_images=rest, duration=400))
+    user.button("Fit").click()
+    shots = [user.seen()[8] for _ in range(7)]
+    assert sum(abs(row[8, 0] - row[-8, 0]) < 10 for row in shots) >= 6  # A shot may fall between the two changes.
+
+
 def test_a_refused_file_says_why_and_is_retried_with_other_options(user):
     user.page.get_by_label("Format").select_option("JPEG")
     user.pick(file("moving.gif", save_all=True, append_images=[noise(seed=1)]))

@@ -71,7 +71,10 @@ class Worker:
         repeat(self.keeper.check_store, 1, self._done)
         self._janitor.start(self._done)
         listeners = [repeat(self._listener(lane), 0.5, self._draining) for lane in LANES]
-        log.info("worker ready", device=engine.device, budget_mb=round(self._budget_bytes / 1e6))
+        own = engine.settings.weights_dir
+        weights = sorted(path.stem for path in own.glob("*.safetensors")) if own else []
+        how = {"device": engine.device, "precision": engine.runner.precision, "own_weights": weights}
+        log.info("worker ready", budget_mb=round(self._budget_bytes / 1e6), **how)
         while self._give_up_at == float("inf"):
             time.sleep(0.1)
         self._drain(listeners)

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 def evaluate(
     folder: Annotated[Path, Argument(help="A folder of full-size originals.")],
-    scale: Annotated[str, Option(help="2, 3 or 4.")] = "4",
+    scale: Annotated[str, Option("--scale", "-s", help="2, 3 or 4.")] = "4",
     model: Annotated[str, Option(help="clean or photo; auto is photo with --jpeg and clean without.")] = "auto",
     jpeg: Annotated[int | None, Option(min=1, max=100, help="Compress the shrunk inputs at this quality.")] = None,
     recursive: Annotated[bool, Option("--recursive", "-r", help="Take the pictures in subfolders too.")] = False,

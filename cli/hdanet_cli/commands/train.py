@@ -15,7 +15,7 @@ from hdanet.types import MODELS
 def train(
     folder: Annotated[Path, Argument(help="A folder of sharp pictures, best never compressed with loss.")],
     output: Annotated[Path, Option("--output", "-o", help="The folder to put the checkpoint in.")] = Path("trained"),
-    scale: Annotated[str | None, Option(help="2, 3 or 4. Default: that of --from, or 4.")] = None,
+    scale: Annotated[str | None, Option("--scale", "-s", help="2, 3 or 4. Default: that of --from, or 4.")] = None,
     model: Annotated[str, Option(help="clean or photo; auto follows the name of --from, or is clean.")] = "auto",
     start: Annotated[
         str | None, Option("--from", help="A checkpoint file, or clean or photo for a shipped one. Default: scratch.")

@@ -21,6 +21,7 @@ from hdanet.folders import printable
 from hdanet.library import shared_engine
 from hdanet.settings import Limits
 from hdanet.tally import Tally
+from hdanet_cli.upscaling import journal
 from hdanet_cli.upscaling.tasks import Task, Work, explain
 from hdanet_worker.memory import Budget, Share, memory_limit
 
@@ -61,9 +62,16 @@ class Remote:
     def enlarge(self, task: Task, overwrite: bool, report: Report) -> None:
         self._thread.report = report
         options = task.plan.options.model_dump(exclude_none=True)
-        self._client.upscale(
-            task.source, task.target, overwrite=overwrite, on_progress=lambda job: report(job.progress), **options
-        )
+        try:
+            self._client.upscale(
+                task.source, task.target, overwrite=overwrite, on_progress=lambda job: report(job.progress), **options
+            )
+        except ServiceError as error:
+            if error.code == "unauthorized":
+                raise ConfigurationError("The server needs a valid key: give --api-key or HDANET_API_KEY.") from None
+            if error.code == "not_found":
+                raise ConfigurationError("--server must be the gateway's own address, without /v1.") from None
+            raise
 
 
 def run(work: Work, way: Local | Remote, jobs: int, overwrite: bool) -> int:
@@ -89,7 +97,10 @@ def run(work: Work, way: Local | Remote, jobs: int, overwrite: bool) -> int:
         try:
             report(0)
             task.target.parent.mkdir(parents=True, exist_ok=True)
-            way.enlarge(task, overwrite, report)
+            with ExitStack() as stack:
+                if not work.one_file:
+                    stack.enter_context(journal.recording(task.target, journal.origin(task.source, task.plan)))
+                way.enlarge(task, overwrite, report)
         finally:
             bar.advance(total, (1 - done) * task.pixels)
 
@@ -132,5 +143,5 @@ def run(work: Work, way: Local | Remote, jobs: int, overwrite: bool) -> int:
 def _ends_the_run(error: BaseException) -> bool:
     """Whether every other file would fail the same way."""
     if isinstance(error, ServiceError):
-        return error.code == "unreachable" or error.status in (401, 403, 502, 503, 504)
+        return error.code == "unreachable" or error.status in (403, 502, 503, 504)
     return isinstance(error, ConfigurationError | DeviceLost)

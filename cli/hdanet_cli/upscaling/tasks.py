@@ -4,8 +4,9 @@ import os
 import unicodedata
 import zlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 
 from hdanet import images
@@ -14,6 +15,7 @@ from hdanet.files import options_for
 from hdanet.folders import PICTURE_SUFFIXES, list_pictures, printable
 from hdanet.options import Options
 from hdanet.settings import Limits
+from hdanet_cli.upscaling import journal
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,8 @@ class Work:
     """Results that an earlier run left."""
     ignored: list[Path] = field(default_factory=list)
     """Files in the folders that are not pictures."""
+    one_file: bool = False
+    """The output was named, rather than its folder."""
 
 
 def explain(error: BaseException) -> str:
@@ -44,14 +48,18 @@ def explain(error: BaseException) -> str:
 
 
 def gather(inputs: list[Path], output: str, options: Options, limits: Limits, overwrite: bool) -> Work:
-    work, place = Work(), Path(output)
-    one_file = place.suffix.lower() in PICTURE_SUFFIXES and not output.endswith(os.sep) and not place.is_dir()
-    if one_file and (len(inputs) > 1 or inputs[0].is_dir()):
+    place, several = Path(output), len(inputs) > 1 or inputs[0].is_dir()
+    like_a_file = place.suffix.lower() in PICTURE_SUFFIXES or (place.suffix[1:].isalpha() and not several)
+    one_file = like_a_file and not output.endswith(os.sep) and not place.is_dir()
+    work, origins = Work(one_file=one_file), cache(journal.read)
+    if output == "-":
+        raise InputError("A result cannot go to standard output: give -o a folder or a file's name.")
+    if one_file and several:
         raise InputError(f"{printable(place)} names one file, and the input is several: give a folder to -o.")
     if not one_file and place.exists() and not place.is_dir():
         raise InputError(f"{printable(place)} is a file: give -o a folder, or a name that ends like .png or .jpg.")
 
-    sources = dict(_sources(inputs, place, work))
+    sources = dict(_sources(inputs, place, work, origins))
     tasks = []
     for source, folder in sources.items():
         try:
@@ -76,20 +84,23 @@ def gather(inputs: list[Path], output: str, options: Options, limits: Limits, ov
             continue
         if not os.path.lexists(task.target):
             work.tasks.append(task)
-        elif not (one_file or overwrite) and _looks_finished(task):
+        elif not (one_file or overwrite) and _is_finished(task, origins(task.target.parent).get(task.target.name)):
             work.finished += 1
         elif task.target.resolve() in originals:
             work.faults[task.source] = f"Its output {task.target} is also an input, and inputs are never overwritten."
         elif overwrite:
             work.tasks.append(task)
         else:
-            work.faults[task.source] = f"Its output {task.target} exists already: --overwrite replaces it."
+            why = "" if one_file else ", and was not made from this picture with these options"
+            work.faults[task.source] = f"Its output {task.target} exists already{why}: --overwrite replaces it."
     if not (sources or work.faults):
         raise InputError(f"There is no picture in {printable(', '.join(map(str, inputs)))}.")
     return work
 
 
-def _sources(inputs: list[Path], place: Path, work: Work) -> Iterator[tuple[Path, Path]]:
+def _sources(
+    inputs: list[Path], place: Path, work: Work, origins: Callable[[Path], Container[str]]
+) -> Iterator[tuple[Path, Path]]:
     """Each picture once, with the folder for its result."""
     seen, output = set(), place.resolve()
     for given in inputs:
@@ -101,6 +112,8 @@ def _sources(inputs: list[Path], place: Path, work: Work) -> Iterator[tuple[Path
             found = [(path, root / path.parent.relative_to(given)) for path in listing.pictures]
             if given.resolve() in output.parents:
                 found = [(path, folder) for path, folder in found if output not in path.resolve().parents]
+            if output.is_relative_to(given.resolve()):
+                found = [(path, folder) for path, folder in found if path.name not in origins(path.parent)]
         for path, folder in found:
             if (identity := (path.parent.resolve(), path.name)) not in seen:
                 seen.add(identity)
@@ -129,9 +142,11 @@ def _apart(tasks: list[Task]) -> list[Task]:
     return tasks
 
 
-def _looks_finished(task: Task) -> bool:
-    """Results are renamed into place when whole, so one of the right size and format is done."""
+def _is_finished(task: Task, origin: str | None) -> bool:
+    """Results are renamed into place when whole, so one with the right origin, size and format is done."""
     try:
+        if origin != journal.origin(task.source, task.plan):
+            return False
         header = images.probe(task.target)
     except (InputError, OSError):
         return False

@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 import numpy as np
-from PIL import Image
+from PIL import ExifTags, Image, ImageFile
 
 from hdanet.errors import InputError
 from hdanet.images.fitting import with_depth
@@ -14,6 +14,7 @@ from hdanet.images.readers.pillow import to_frame
 from hdanet.images.writers.whole import gather, gather_image
 
 _LOSSY_FORMATS = ("JPEG", "MPO", "WEBP", "AVIF", "HEIF")
+_LOSSY_INFO = {"jfif", "adobe", "progressive", "mp", "chroma"}  # the last is HEIF's
 _UNBOUNDED_MODES = {"I": np.int32, "F": np.float32}
 
 
@@ -21,11 +22,25 @@ def header_of(image: Image.Image) -> Header:
     """Loads nothing. Its size may still await turning."""
     if not image.width or not image.height:
         raise InputError(f"The image is empty: {image.width}×{image.height} pixels.")
-    lossy = image.format in _LOSSY_FORMATS or image.info.get("compression") in ("jpeg", "tiff_jpeg")
-    return Header((image.format or "").lower(), image.width, image.height, 0, lossy=lossy)
+    return Header((image.format or "").lower(), image.width, image.height, 0, lossy=_was_lossy(image))
+
+
+def _was_lossy(image: Image.Image) -> bool:
+    """`convert`, `copy`, `crop` and `exif_transpose` forget the format, but keep the `info` that its reader left."""
+    if image.info.get("compression") in ("jpeg", "tiff_jpeg"):
+        return True
+    if image.format:
+        return image.format in _LOSSY_FORMATS
+    if _LOSSY_INFO & image.info.keys():
+        return True
+    with suppress(Exception):  # A camera's JPEG has EXIF in place of JFIF. Pillow raises nearly anything on odd EXIF.
+        return ExifTags.Base.YCbCrPositioning in image.getexif()
+    return False
 
 
 def frame_of(image: Image.Image) -> Frame:
+    if isinstance(image, ImageFile.ImageFile) and image.tile and image.fp is None:
+        raise InputError("The image's file was closed before its pixels were read: call load() while it is open.")
     with decoding("image"):
         image.load()
     description = _describe(image)

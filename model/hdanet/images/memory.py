@@ -8,7 +8,7 @@ _FIXED = 16 << 20
 _ENGINE_ROWS = 2048  # Input rows in two of the engine's tallest strips: one being filled, and one being encoded.
 # Bytes for each pixel of one output frame, where the encoder needs all of it. The other encoders take bands.
 _WHOLE_FRAME: dict[OutputFormat, int] = {"webp": 28, "avif": 36, "gif": 17}
-_DEEP_AVIF, _AVIF_SEQUENCE = 52, 110
+_DEEP_AVIF, _AVIF_SEQUENCE, _GIF_ANIMATION = 52, 220, 32
 
 
 def peak_bytes(header: Header, scale: int, target: OutputFormat) -> int:
@@ -21,6 +21,8 @@ def peak_bytes(header: Header, scale: int, target: OutputFormat) -> int:
     strips = max(width * min(height, _ENGINE_ROWS) for width, height in header.sizes) * scale**2 * pixel
     if target == "avif" and header.frames > 1:
         writing = large * (_AVIF_SEQUENCE + 6 * header.frames)
+    elif target == "gif" and header.frames > 1:
+        writing = large * _GIF_ANIMATION
     elif target == "avif" and header.deep and not header.alpha:
         writing = large * _DEEP_AVIF
     else:

@@ -97,7 +97,7 @@ def _choose_format(header: Header, options: Options) -> OutputFormat:
         return suitable[0]
     if header.frames > 1 and header.format != "tiff":
         suitable.sort(key=lambda name: name == "tiff")  # Pages have no timing.
-    advice = f"Set output_format to {' or '.join(suitable[:2])}." if suitable else "No other format can hold it."
+    advice = f"Choose {' or '.join(suitable[:2])} as the format." if suitable else "No other format can hold it."
     raise UnsuitableFormat(f"{FORMATS[wanted].label} {obstacles[wanted]}. {advice}")
 
 

@@ -20,7 +20,11 @@ const finished = () => those(({ state }) => state === "succeeded");
 function draw() {
   const [busy, done] = [those((picture) => picture.busy).length, finished().length];
   $("main").classList.toggle("working", rows.size > 0);
+  const failed = those(({ state }) => state === "failed").length;
   $("#count").textContent = `${done} of ${rows.size} done`;
+  $("#overview").textContent = `See all ${rows.size} images${failed ? `: ${failed} failed` : ""}`;
+  $("#overview").classList.toggle("bad", failed > 0);
+  $("#overview").hidden = rows.size < 2;
   $("#download-all").hidden = done < 2;
   const changed = JSON.stringify(chosen?.options) !== JSON.stringify(currentOptions());
   $("#again").hidden = !(changed && chosen?.file);

@@ -81,7 +81,10 @@ async function loadResult(own) {
       onProgress: (progress) => change(own, { fetching: { text, progress } }),
       onDelay: (reason) => change(own, { fetching: { text: reason ?? text, progress: null } }),
     });
-    change(own, { after: await imageOf(file, "The enlarged picture", signal) });
+    const after = await imageOf(file, "The enlarged picture", signal);
+    // An animation starts when it is first drawn, so a fresh original plays in step with the result.
+    const restart = own.picture.file && own.picture.job.input.frames > 1;
+    change(own, restart ? { after, before: await imageOf(own.picture.file, "The original", signal) } : { after });
   } catch (error) {
     // A result that has gone fails the picture, and a retry must fetch the new one.
     change(own, { fetching: own.picture.state === "succeeded" ? { text: error.message } : null });

@@ -1,0 +1,47 @@
+"""What each result in a folder was made from, so that a rerun can tell its own results from others of the same name.
+
+The journal is a hidden file beside them, with one JSON pair a line: a result's name and its origin. The last one counts.
+"""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from hdanet.images import Plan
+
+NAME = ".hdanet-results"
+
+
+def origin(source: Path, plan: Plan) -> str:
+    """Differs with the input's content and with any option, but not with where the input lies."""
+    with source.open("rb") as file:
+        digest = hashlib.file_digest(file, "sha256")
+    digest.update(json.dumps([plan.scale, plan.model, plan.format, plan.quality, plan.options.metadata]).encode())
+    return digest.hexdigest()
+
+
+def read(folder: Path) -> dict[str, str | None]:
+    origins = {}
+    with suppress(OSError):
+        for line in (folder / NAME).read_bytes().splitlines():
+            with suppress(ValueError, TypeError):  # cut short by a full disk
+                name, origins[name] = json.loads(line)
+    return origins
+
+
+@contextmanager
+def recording(target: Path, made_from: str) -> Iterator[None]:
+    """Around the making of `target`. Wherever the process is killed, the journal says nothing false of it."""
+
+    def note(value: str | None) -> None:
+        with target.with_name(NAME).open("a") as file:
+            file.write(json.dumps([target.name, value]) + "\n")
+
+    replaces = os.path.lexists(target)
+    note(None if replaces else made_from)
+    yield
+    if replaces:
+        note(made_from)
