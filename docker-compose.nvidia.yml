@@ -10,7 +10,7 @@ services:
       args:
         TORCH_BACKEND: ""
     environment:
-      HDANET_DEVICE: cuda
+      HDANET_DEVICE: ${HDANET_DEVICE:-cuda}
     deploy:
       resources:
         reservations:

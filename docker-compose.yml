@@ -40,9 +40,10 @@ services:
     ports: ["127.0.0.1:${GATEWAY_PORT:-8000}:8000"]
     environment:
       HDANET_REDIS_URL: &redis ${HDANET_REDIS_URL:-redis://redis:6379/0}
+      HDANET_DATA_DIR: /data # The volume, whatever .env says.
       HDANET_API_KEYS: ${HDANET_API_KEYS:-}
       # Safe only because the port is published on loopback. Keys, once set, are required regardless.
-      HDANET_ALLOW_ANONYMOUS: "true"
+      HDANET_ALLOW_ANONYMOUS: ${HDANET_ALLOW_ANONYMOUS:-true}
     volumes: ["data:/data"]
     stop_grace_period: 15s
 
@@ -56,6 +57,7 @@ services:
         TORCH_BACKEND: ${TORCH_BACKEND:-}
     environment:
       HDANET_REDIS_URL: *redis
+      HDANET_DATA_DIR: /data
       HDANET_DRAIN_SECONDS: ${HDANET_DRAIN_SECONDS:-25}
       HDANET_API_KEYS: "" # A worker has no use for those in .env.
     volumes: ["data:/data", "cache:/cache"]
@@ -71,6 +73,8 @@ services:
       - ./docker/prometheus/prometheus.yml:/etc/prometheus/prometheus.yml:ro
       - ./docker/prometheus/alerts.yml:/etc/prometheus/alerts.yml:ro
       - prometheus:/prometheus
+    environment:
+      METRICS_KEY: ${METRICS_KEY:-} # Unread: Compose makes the container anew when this changes, but not for a config.
     configs:
       - { source: metrics-key, target: /etc/prometheus/key }
     healthcheck:

@@ -165,6 +165,7 @@ def run(stack, jobs, seed, pause):
         """Ends with nothing stored. A restarted process is fresh, so only this shows what jobs leave in memory."""
         play_all(stack, some, name)
         clear(stack, some)
+        time.sleep(2)  # A worker gives back freed memory after a second's rest.
         return memory_mb(stack)
 
     first = calm_round("warm", calm[: jobs // 2])

@@ -21,7 +21,7 @@ groups:
         for: 5m
         labels: { severity: critical }
         annotations:
-          summary: No worker is ready, so no job runs.
+          summary: No worker is ready, so no job runs. /readyz says why.
 
       - alert: HDANetQueueSlow
         expr: max(hdanet_queue_oldest_seconds) > 300

@@ -48,6 +48,9 @@ class Janitor:
         self._steady_since = self._last_contact = 0.0
 
     def start(self, stop: threading.Event) -> None:
+        with suppress(Unavailable):
+            if unsafe := self._ledger.unsafe_settings():
+                log.warning("Redis may forget jobs", settings=unsafe)
         repeat(self.reap, 0.5, stop)
         repeat(self.empty_trash, 1, stop)
         repeat(self.sweep, self._settings.sweep_seconds, stop)

@@ -197,6 +197,15 @@ class Ledger:
 
     # Janitors
 
+    def unsafe_settings(self) -> list[str]:
+        """Those of Redis by which it may forget jobs. INFO answers where a hosted Redis forbids CONFIG."""
+        with redis_errors():
+            info: Any = self.redis.info()
+        evicts = info.get("maxmemory") and info.get("maxmemory_policy") != "noeviction"
+        return ["appendonly no"] * (info.get("aof_enabled") == 0) + [
+            f"maxmemory-policy {info.get('maxmemory_policy')}"
+        ] * bool(evicts)
+
     def reap(self) -> list[str]:
         """Takes back the jobs of dead workers."""
         return list(self._step("reap", intermediates=[queue.intermediate_queue_key for queue in self.queues.values()]))

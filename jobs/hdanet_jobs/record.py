@@ -32,6 +32,8 @@ class Order(BaseModel):
     """Those under which the gateway accepted the job: a worker's own must not refuse it later."""
     input: Input
     upload_bytes: int
+    store: str
+    """The `place` of the gateway's store."""
     scale: Scale
     model: Model
     output: Picture

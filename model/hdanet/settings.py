@@ -1,9 +1,10 @@
 """The library's settings, read from `HDANET_*` variables."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, PositiveFloat, PositiveInt, ValidationError
+from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from hdanet.errors import ConfigurationError
@@ -21,7 +22,8 @@ class EnvironmentSettings(BaseSettings):
             return cls(**overrides)
         except ValidationError as error:
             faults = (
-                f"HDANET_{fault['loc'][0]}".upper() + f": {fault['msg']}" if fault["loc"] else fault["msg"]
+                "".join(f"HDANET_{name}: ".upper() for name in fault["loc"][:1])
+                + fault["msg"].removeprefix("Value error, ")
                 for fault in error.errors()
             )
             raise ConfigurationError("; ".join(faults)) from None
@@ -36,8 +38,14 @@ class Limits(EnvironmentSettings):
     """The most frames or pages in one file."""
 
 
+def _check_device(name: str) -> str:
+    if not re.fullmatch(r"auto|cpu|cuda(:[0-9]+)?", name):
+        raise ValueError("must be auto, cpu, cuda, or a GPU's number as in cuda:1")
+    return name
+
+
 class EngineSettings(EnvironmentSettings):
-    device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")] = "auto"
+    device: Annotated[str, AfterValidator(_check_device)] = "auto"
     """`auto` takes the first GPU if there is one."""
     precision: Literal["auto", "fp32", "fp16", "bf16"] = "auto"
     """`auto` is fp16 on a GPU, bf16 on a processor that has it natively, and otherwise fp32."""

@@ -109,6 +109,7 @@ class Gateway:
             limits=self._limits.model_dump(),
             input=Input(width=header.width, height=header.height, format=header.format, frames=header.frames),
             upload_bytes=upload.size,
+            store=self.store.place,
             scale=plan.scale,
             model=plan.model,
             output=Picture(width=plan.width, height=plan.height, format=plan.format),

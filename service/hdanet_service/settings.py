@@ -1,8 +1,9 @@
 """A gateway's own settings."""
 
-from typing import Annotated, Any
+import os
+from typing import Annotated, Any, Self
 
-from pydantic import Field, PositiveFloat, PositiveInt, SecretStr, field_validator
+from pydantic import Field, PositiveFloat, PositiveInt, SecretStr, field_validator, model_validator
 from pydantic_settings import NoDecode
 
 from hdanet_jobs.settings import ServiceSettings
@@ -41,3 +42,11 @@ class GatewaySettings(ServiceSettings):
         if not all(item.isascii() and item.isprintable() for item in items):
             raise ValueError("must be printable ASCII, as HTTP headers are")
         return items
+
+    @model_validator(mode="after")
+    def _check_that_nothing_is_open_by_mistake(self) -> Self:
+        if not self.api_keys and self.private_metrics:
+            raise ValueError("HDANET_PRIVATE_METRICS needs HDANET_API_KEYS")
+        if not self.api_keys and self.allow_anonymous and os.environ.get("HDANET_API_KEY"):
+            raise ValueError("HDANET_API_KEY is the client's, and would leave this gateway open: set HDANET_API_KEYS")
+        return self

@@ -60,6 +60,13 @@ def test_a_worker_is_given_longer_than_its_drain(compose, monkeypatch, dotenv, d
     assert worker["stop_grace_period"] == grace
 
 
+def test_the_env_file_can_forbid_strangers_and_choose_a_gpu_but_not_leave_the_volume(compose):
+    lines = "HDANET_ALLOW_ANONYMOUS=false\nHDANET_DEVICE=cuda:1\nHDANET_DATA_DIR=/srv\n" + example("dotenv", "nvidia")
+    gateway, worker = (compose(lines)["services"][name]["environment"] for name in ("gateway", "worker"))
+    assert (gateway["HDANET_ALLOW_ANONYMOUS"], worker["HDANET_DEVICE"]) == ("false", "cuda:1")
+    assert gateway["HDANET_DATA_DIR"] == worker["HDANET_DATA_DIR"] == "/data"
+
+
 def test_the_compile_caches_lie_on_a_volume(compose):
     volumes = {volume["target"] for volume in compose()["services"]["worker"]["volumes"]}
     caches = dict(re.findall(r"(\w+)_CACHE_DIR=(/\w+)/", DOCKERFILE))

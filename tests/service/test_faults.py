@@ -14,6 +14,7 @@ from tests.service.helpers import (
     WAIT,
     ending,
     enlarges,
+    events,
     files_of,
     holding,
     picture,
@@ -223,6 +224,25 @@ def test_a_disk_that_takes_no_more_gives_503_and_recovers(stack):
     assert enlarges(stack.client.get(f"{job}/result", headers=IMAGE).content, data, 4)
     assert counted(stack) == {"succeeded": 1, "store": 1}
     eventually(lambda: stack.client.get("/readyz").is_success)
+
+
+@pytest.mark.parametrize("used", [False, True])
+def test_a_worker_on_the_wrong_store_stands_back_and_says_so(stack, used):
+    (stack.folder / "elsewhere/store" / ("uploads" if used else "")).mkdir(parents=True)
+    stack.add_worker(wait=False, data_dir=stack.folder / "elsewhere")
+    stack.add_gateway()
+    job = submit(stack)
+    eventually(lambda: "same HDANET_STORE_URL" in stack.client.get("/readyz").text)
+    assert stack.client.get(job, headers={"Prefer": "wait=2"}).json()["status"] == "queued"
+    assert (stack.metric("hdanet_workers"), counted(stack)) == (0, {"store": 1})
+
+
+def test_a_forgetful_redis_and_a_misspelt_setting_are_warned_of(stack):
+    with stack.connect_redis() as redis:
+        redis.config_set("appendonly", "no", "maxmemory", "1gb", "maxmemory-policy", "allkeys-lru")
+    warned = {event["event"]: event for event in events(stack.add_gateway(max_queue=5))}
+    assert warned["Redis may forget jobs"]["settings"] == ["appendonly no", "maxmemory-policy allkeys-lru"]
+    assert warned["unknown setting"]["nearest"] == "HDANET_MAX_QUEUED"
 
 
 def test_a_nearly_full_disk_takes_no_upload(stack):

@@ -10,6 +10,7 @@ from hdanet.errors import HDANetError
 from hdanet.pipeline import upscale_file
 from hdanet.settings import Limits
 from hdanet.tally import Tally
+from hdanet_jobs.errors import FileLost, StoreAway
 from hdanet_jobs.fleet import SECONDS_BUCKETS, STAGES, Counts
 from hdanet_jobs.record import Order, Result, result_file, upload_file
 from hdanet_jobs.store import Store, disk_errors
@@ -24,6 +25,10 @@ class Withdrawn(HDANetError):
 
 class DeadlineExceeded(HDANetError):
     code = "deadline_exceeded"
+
+
+class OtherStore(StoreAway):
+    """The upload is not here, and the gateway's store has another address."""
 
 
 class Attempt:
@@ -62,6 +67,11 @@ def run(attempt: Attempt, order: Order, waited: float, engine: "Engine", store: 
             size = (store.scratch / scratch_name).stat().st_size
         encoded = time.monotonic()
         store.put(file, store.scratch / scratch_name)
+    except (FileLost, StoreAway) as error:
+        missing = isinstance(error, FileLost) or isinstance(error.__cause__, FileNotFoundError)
+        if missing and order.store != store.place:
+            raise OtherStore("Its store is not the gateway's: give both the same HDANET_STORE_URL.") from error
+        raise
     finally:
         store.discard_scratch(scratch_name)
     stored = time.monotonic()

@@ -1,28 +1,36 @@
 """Tells Redis that this worker lives, how far its jobs are, and hears which of them to give up."""
 
+import os
 import secrets
 import threading
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from hdanet.errors import ConfigurationError
 from hdanet_jobs.errors import StoreAway
 from hdanet_jobs.fleet import TILE_BUCKETS, Counts, WorkerReport
 from hdanet_jobs.ledger import Ledger
 from hdanet_jobs.store import Store
-from hdanet_worker.job import Attempt
+from hdanet_worker.job import Attempt, OtherStore
 
 if TYPE_CHECKING:
     from hdanet.engine import Engine
+
+_OTHER_STORE_SECONDS = 300
 
 
 class Keeper:
     def __init__(self, ledger: Ledger, store: Store, health_file: Path | None) -> None:
         self._ledger, self._store, self._health_file = ledger, store, health_file
+        if health_file and not os.access(health_file.parent, os.W_OK):
+            raise ConfigurationError(f"HDANET_HEALTH_FILE: cannot write to the folder {health_file.parent}.")
         self._name = secrets.token_hex(8)
         self.attempts: set[Attempt] = set()
         self.trouble = ""
         """Why the store cannot be used. While it is set, the worker takes no job."""
+        self._paused_until = 0.0
         self._batches = Counts()
         self._counting, self._reporting = threading.Lock(), threading.Lock()
 
@@ -55,9 +63,14 @@ class Keeper:
                 with suppress(OSError):  # The health check then fails, which says it.
                     self._health_file.touch() if state and not self.trouble else self._health_file.unlink()
 
+    def pause(self, error: StoreAway) -> None:
+        """The wrong store passes every check, so only the next job can tell whether that has been put right."""
+        self._paused_until = time.monotonic() + (_OTHER_STORE_SECONDS if isinstance(error, OtherStore) else 0)
+        self.trouble = str(error)
+
     def check_store(self) -> None:
         """A store that works is not asked: on S3 each check is a paid request."""
-        if self.trouble:
+        if self.trouble and time.monotonic() >= self._paused_until:
             try:
                 self._store.check()
             except StoreAway as error:

@@ -20,7 +20,7 @@ from hdanet_jobs.ledger import Ledger, RetryReason, redis_errors
 from hdanet_jobs.logs import log
 from hdanet_jobs.record import LANES, TRIES, Lane, Order, upload_file
 from hdanet_jobs.store import open_store
-from hdanet_worker import job
+from hdanet_worker import heap, job
 from hdanet_worker.job import Attempt, Withdrawn
 from hdanet_worker.keeper import Keeper
 from hdanet_worker.listener import Listener
@@ -38,6 +38,7 @@ STUCK_SECONDS = 60
 
 class Worker:
     def __init__(self, settings: WorkerSettings) -> None:
+        heap.share_one_heap()
         self._settings = settings
         self._ledger, self._store = Ledger(settings), open_store(settings)
         self._janitor = Janitor(settings, self._ledger, self._store)
@@ -48,7 +49,7 @@ class Worker:
         self._busy = dict.fromkeys(LANES, 0)
         self._slot_freed = threading.Condition()
         self._draining, self._done = threading.Event(), threading.Event()
-        self._give_up_at = float("inf")
+        self._give_up_at, self._worked = float("inf"), False
         self._fatal: HDANetError | None = None
 
     def stop(self, patience_seconds: float) -> None:
@@ -66,9 +67,10 @@ class Worker:
         try:
             self._store.check()
         except StoreAway as error:
-            self.keeper.trouble = str(error)
+            self.keeper.pause(error)
         repeat(self.report, 0.5, self._done)
         repeat(self.keeper.check_store, 1, self._done)
+        repeat(self.rest, 1, self._done)
         self._janitor.start(self._done)
         listeners = [repeat(self._listener(lane), 0.5, self._draining) for lane in LANES]
         own = engine.settings.weights_dir
@@ -109,6 +111,11 @@ class Worker:
                 except HDANetError as error:
                     self._fail(attempt, error)
                 self._abort(HDANetError("A job would not stop at its deadline, so the worker must be restarted."))
+
+    def rest(self) -> None:
+        if not self.keeper.attempts and self._worked:
+            self._worked = False
+            heap.return_free_memory()
 
     def _abort(self, error: HDANetError) -> None:
         self._fatal = error
@@ -182,6 +189,7 @@ class Worker:
         finally:
             self.keeper.attempts.discard(attempt)
             self._budget.release(share)
+            self._worked = True
             with self._slot_freed:
                 self._busy[share.lane] -= 1
                 self._slot_freed.notify_all()
@@ -192,6 +200,7 @@ class Worker:
             waited = self._patiently(lambda: ledger.start(*names))
             if waited is None:
                 raise Withdrawn
+            log.info("job started")
             result, counts = job.run(attempt, order, waited, self._engine, self._store)
         except Withdrawn:
             log.info("job withdrawn")
@@ -200,7 +209,8 @@ class Worker:
             if attempt.withdrawn:  # A cancel took the upload away.
                 log.info("job withdrawn")
                 return
-            self.keeper.trouble = detail = str(error)
+            self.keeper.pause(error)
+            detail = str(error)
             log.warning("job put back", detail=detail, cause=error.cause)
             self._patiently(lambda: ledger.release(*names, "store", detail, self._settings.job_timeout_seconds))
         except DeviceLost as error:

@@ -18,3 +18,20 @@ def begin(settings: "ServiceSettings", part: str) -> None:
 
     os.umask(0o077)
     configure_logs(settings, part)
+    if part != "serve":  # Its parts will say it.
+        _warn_of_unknown_variables()
+
+
+def _warn_of_unknown_variables() -> None:
+    from difflib import get_close_matches
+
+    from hdanet.settings import EngineSettings, Limits
+    from hdanet_jobs.logs import log
+    from hdanet_service.settings import GatewaySettings
+    from hdanet_worker.settings import WorkerSettings
+
+    kinds = Limits, EngineSettings, GatewaySettings, WorkerSettings
+    known = [f"HDANET_{name.upper()}" for kind in kinds for name in kind.model_fields]
+    for name in os.environ:
+        if name.startswith("HDANET_") and name.upper() not in known:
+            log.warning("unknown setting", name=name, nearest=get_close_matches(name, known, 1, 0)[0])

@@ -1,6 +1,6 @@
 """What each result in a folder was made from, so that a rerun can tell its own results from others of the same name.
 
-The journal is a hidden file beside them, with one JSON pair a line: a result's name and its origin. The last one counts.
+The journal is a hidden file beside them. Each line is a JSON pair of a name and an origin, and the last one counts.
 """
 
 import hashlib

@@ -4,6 +4,7 @@ import errno
 import os
 import shutil
 import tempfile
+import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -43,7 +44,9 @@ def require_whole(actual_bytes: int | None, expected_bytes: int) -> None:
 class Store(ABC):
     """Thread-safe and blocking. A file is stored whole or not at all. Every method raises `StoreAway`."""
 
-    def __init__(self, scratch: Path, min_free_bytes: float) -> None:
+    def __init__(self, place: str | Path, scratch: Path, min_free_bytes: float) -> None:
+        self.place = f"{zlib.crc32(os.fsencode(place)):08x}"
+        """The same wherever the store has the same address."""
         self.scratch = scratch
         self._min_free_bytes = min_free_bytes
 

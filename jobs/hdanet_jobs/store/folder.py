@@ -11,7 +11,7 @@ from hdanet_jobs.store.base import CHUNK_BYTES, SHELVES, Store, ages, disk_error
 
 class FolderStore(Store):
     def __init__(self, root: Path, min_free_bytes: float) -> None:
-        super().__init__(root / "scratch", min_free_bytes)
+        super().__init__(root, root / "scratch", min_free_bytes)
         self._root = root
 
     def put(self, file: str, source: Path) -> None:

@@ -37,7 +37,7 @@ def _open(url: str, silence_seconds: int, retries: int) -> obstore.store.S3Store
 
 class S3Store(Store):
     def __init__(self, url: str, scratch: Path, min_free_bytes: float) -> None:
-        super().__init__(scratch, min_free_bytes)
+        super().__init__(url.rstrip("/"), scratch, min_free_bytes)
         try:
             self._bucket = _open(url, silence_seconds=30, retries=2)
             self._impatient = _open(url, silence_seconds=3, retries=0)
