@@ -1,5 +1,7 @@
 """Every file of ../shared/formats, through the real network, against ImageMagick's reading of it."""
 
+import os
+
 import numpy as np
 import pillow_heif
 import pytest
@@ -64,8 +66,9 @@ def test_each_file_is_read_as_another_decoder_reads_it(shared, folder, planned, 
 def test_each_result_shrinks_back_to_its_input(shared, folder, planned, enlarged, engine):
     for path in files(shared, folder):
         job = planned(path.read_bytes())
-        # Five JPEGs would take the network longer than all other files together. Their pixels are repeated instead.
-        result = enlarged(path.read_bytes(), engine=engine if job.header.pixels < 500_000 else None)
+        # To keep CI short, there the largest files have their pixels repeated.
+        hurry = os.environ.get("CI") and job.header.pixels > 250_000
+        result = enlarged(path.read_bytes(), engine=None if hurry else engine)
         for large, small in zip(result_frames(result, job), reference(path, job.header), strict=True):
             height, width = small.shape[:2]
             assert large.shape[:2] == (2 * height, 2 * width), path.name

@@ -57,7 +57,7 @@ def run(served, tmp_path):
 def results(folder):
     """The format and scale of each picture that an example made."""
     made = {}
-    for path in folder.rglob("*.*"):
+    for path in folder.rglob("?*.*"):
         with Image.open(path) as image:
             image.load()
             if image.size != (150, 100):

@@ -6,6 +6,7 @@ def worker() -> None:
 
     SIGTERM lets running jobs finish; Ctrl-C puts them back in the queue at once.
     """
+    import gc
     import os
     import signal
 
@@ -20,10 +21,13 @@ def worker() -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # Until it is warm, it holds nothing.
     worker = Worker(settings)
 
+    gc.disable()  # What torch and Numba load is never garbage, and each search through it would stall every job.
     from hdanet.engine import Engine
 
     engine = Engine(engine_settings, worker.keeper.count_batch)
     engine.warm()
+    gc.freeze()
+    gc.enable()
     signal.signal(signal.SIGTERM, lambda *_: worker.stop(settings.drain_seconds))
     signal.signal(signal.SIGINT, lambda *_: worker.stop(0))
     # An ordinary exit would wait for every slot, and one may be deep in an encoder or on a broken device.
