@@ -108,10 +108,16 @@ def test_a_phone_shows_at_once_that_one_of_several_has_failed(user):
 
 def test_an_animation_plays_in_step_on_both_sides(user):
     first, *rest = (Image.new("L", (24, 16), level) for level in (0, 80, 160, 240))
-    user.enlarge(file("steps.png", first, save_all=True, append_images=rest, duration=400))
+    held = []
+    user.page.route("**/result", lambda route: held.append(route), times=1)
+    user.pick(file("steps.png", first, save_all=True, append_images=rest, duration=2000))
+    user.expect_done(1, 1)
+    user.page.wait_for_timeout(3000)  # The original gets ahead.
+    held[0].continue_()
+    user.wait_for_result()
     user.button("Fit").click()
-    shots = [user.seen()[8] for _ in range(7)]
-    assert sum(abs(row[8, 0] - row[-8, 0]) < 10 for row in shots) >= 6  # A shot may fall between the two changes.
+    shots = [user.seen()[8] for _ in range(5)]
+    assert sum(abs(row[8, 0] - row[-8, 0]) < 10 for row in shots) >= 4  # A shot may fall between the two changes.
 
 
 def test_a_refused_file_says_why_and_is_retried_with_other_options(user):
