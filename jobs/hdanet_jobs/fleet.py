@@ -44,3 +44,7 @@ class Fleet:
     queue_depth: int
     oldest_seconds: float
     stored_bytes: int
+
+    @property
+    def ready_workers(self) -> int:
+        return sum(not worker.trouble for worker in self.workers)

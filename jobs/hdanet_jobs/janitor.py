@@ -48,12 +48,15 @@ class Janitor:
         self._steady_since = self._last_contact = 0.0
 
     def start(self, stop: threading.Event) -> None:
-        with suppress(Unavailable):
-            if unsafe := self._ledger.unsafe_settings():
-                log.warning("Redis may forget jobs", settings=unsafe)
+        threading.Thread(target=self._warn_of_unsafe_redis, daemon=True).start()
         repeat(self.reap, 0.5, stop)
         repeat(self.empty_trash, 1, stop)
         repeat(self.sweep, self._settings.sweep_seconds, stop)
+
+    def _warn_of_unsafe_redis(self) -> None:
+        with suppress(Unavailable):
+            if unsafe := self._ledger.unsafe_settings():
+                log.warning("Redis may forget jobs", settings=unsafe)
 
     def discard(self, files: list[str]) -> None:
         """Deletes files now. If that fails, `empty_trash` or `sweep` will."""

@@ -201,10 +201,12 @@ class Ledger:
         """Those of Redis by which it may forget jobs. INFO answers where a hosted Redis forbids CONFIG."""
         with redis_errors():
             info: Any = self.redis.info()
-        evicts = info.get("maxmemory") and info.get("maxmemory_policy") != "noeviction"
-        return ["appendonly no"] * (info.get("aof_enabled") == 0) + [
-            f"maxmemory-policy {info.get('maxmemory_policy')}"
-        ] * bool(evicts)
+        unsafe = []
+        if info.get("aof_enabled") == 0:
+            unsafe.append("appendonly no")
+        if info.get("maxmemory") and (policy := info.get("maxmemory_policy")) != "noeviction":
+            unsafe.append(f"maxmemory-policy {policy}")
+        return unsafe
 
     def reap(self) -> list[str]:
         """Takes back the jobs of dead workers."""

@@ -21,11 +21,10 @@ class EnvironmentSettings(BaseSettings):
         try:
             return cls(**overrides)
         except ValidationError as error:
-            faults = (
-                "".join(f"HDANET_{name}: ".upper() for name in fault["loc"][:1])
-                + fault["msg"].removeprefix("Value error, ")
-                for fault in error.errors()
-            )
+            faults = []
+            for fault in error.errors():
+                message = fault["msg"].removeprefix("Value error, ")
+                faults.append(f"HDANET_{fault['loc'][0]}: ".upper() + message if fault["loc"] else message)
             raise ConfigurationError("; ".join(faults)) from None
 
 

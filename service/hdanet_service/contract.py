@@ -52,7 +52,7 @@ _SEE_RESULT = {
 }
 _EVERYWHERE = {
     "unauthorized": "Send an API key, as a Bearer token or in X-API-Key.",
-    "foreign_site": "A page of another site may not use a gateway that has no API keys.",
+    "foreign_site": "A page of another site needs its origin in HDANET_ALLOWED_ORIGINS.",
     "redis_unavailable": "Redis does not answer.",
     "incompatible_job": "The job's record has format 2, and this release reads format 1.",
 }

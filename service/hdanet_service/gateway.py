@@ -159,19 +159,20 @@ class Gateway:
     def check_ready(self) -> int:
         """Gives the number of workers, or raises with every reason why a new job would not run now."""
         reasons: dict[str, str] = {}
-        workers = []
+        fleet = None
         try:
             self.ledger.check()
-            workers = self.ledger.fleet().workers
+            fleet = self.ledger.fleet()
         except RedisAway as error:
             reasons[error.code] = str(error)
         if trouble := self._store_trouble():
             reasons[StoreAway.code] = trouble
-        if RedisAway.code not in reasons and all(worker.trouble for worker in workers):
+        if fleet and not fleet.ready_workers:
+            workers = fleet.workers
             reasons["no_worker"] = f"No worker can work: {workers[0].trouble}" if workers else "No worker is ready."
-        if reasons:
+        if reasons or not fleet:
             raise Refusal(next(iter(reasons)), " ".join(reasons.values()))
-        return sum(not worker.trouble for worker in workers)
+        return fleet.ready_workers
 
     def _store_trouble(self) -> str:
         """Anyone may ask, and on S3 each check is a paid request, so an answer stands for a second."""

@@ -47,7 +47,7 @@ def _fleet_metrics(fleet: Fleet) -> Iterator[Metric]:
         ("queue_depth", "Jobs that wait.", fleet.queue_depth),
         ("queue_oldest_seconds", "Age of the oldest job that waits.", fleet.oldest_seconds),
         ("jobs_running", "Jobs that workers are running.", sum(worker.running for worker in fleet.workers)),
-        ("workers", "Warmed workers that can use the store.", sum(not worker.trouble for worker in fleet.workers)),
+        ("workers", "Warmed workers that can use the store.", fleet.ready_workers),
         ("gpu_memory_bytes", "GPU memory of all workers.", sum(worker.gpu_memory_bytes for worker in fleet.workers)),
         ("stored_bytes", "Uploads and results in the store.", fleet.stored_bytes),
     ):

@@ -240,7 +240,9 @@ def test_a_worker_on_the_wrong_store_stands_back_and_says_so(stack, used):
 def test_a_forgetful_redis_and_a_misspelt_setting_are_warned_of(stack):
     with stack.connect_redis() as redis:
         redis.config_set("appendonly", "no", "maxmemory", "1gb", "maxmemory-policy", "allkeys-lru")
-    warned = {event["event"]: event for event in events(stack.add_gateway(max_queue=5))}
+    gateway = stack.add_gateway(max_queue=5)
+    eventually(lambda: "Redis may forget jobs" in gateway.log)
+    warned = {event["event"]: event for event in events(gateway)}
     assert warned["Redis may forget jobs"]["settings"] == ["appendonly no", "maxmemory-policy allkeys-lru"]
     assert warned["unknown setting"]["nearest"] == "HDANET_MAX_QUEUED"
 

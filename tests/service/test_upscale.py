@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from tests.programs import program
 from tests.service.helpers import (
     IMAGE,
     WAIT,
@@ -87,7 +88,16 @@ def test_set5_scores_as_the_reference_does(service, shared, monkeypatch, scale):
 )
 def test_curl(service, tmp_path, arguments):
     (tmp_path / "in.png").write_bytes(picture())
-    command = ["curl", "-sSL", "--noproxy", "*", "-H", "Accept: image/*", *arguments, f"{service.url}/v1/upscale"]
+    command = [
+        program("curl"),
+        "-sSL",
+        "--noproxy",
+        "*",
+        "-H",
+        "Accept: image/*",
+        *arguments,
+        f"{service.url}/v1/upscale",
+    ]
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, timeout=90, check=True).stdout
     assert result.startswith(b"\x89PNG"), result
     assert enlarges(result, picture(), 2)

@@ -18,10 +18,11 @@ def tree(folder):
 
 
 def is_enlarged(result, source, scale):
-    """`photo` takes much of this texture's fine colour for JPEG damage. Another texture is 60 levels away."""
     with Image.open(result) as large, Image.open(source) as small:
         shrunk = np.asarray(large.convert("RGB").reduce(scale), float)
-        return large.size == (small.width * scale, small.height * scale) and np.abs(shrunk - small).mean() < 20
+        # `photo` takes much of this texture's fine colour for JPEG damage. Another texture is 60 levels away.
+        limit = 20 if small.format == "JPEG" else 12
+        return large.size == (small.width * scale, small.height * scale) and np.abs(shrunk - small).mean() < limit
 
 
 @pytest.fixture(params=["local", "server"])
@@ -70,7 +71,7 @@ def test_inputs_never_collide(hdanet, picture):
     sources = [picture(name) for name in ("a/x.png", "b/x.png", "a/x.bmp", "a/X.tif")]
     words = ["upscale", *map(str, sources), "a/../a/x.png", "-o", "out", "--format", "png", "-s", "2"]
     assert hdanet(*words).returncode == 0
-    results = list(Path("out").glob("*.png"))
+    results = [Path("out", name) for name in tree("out")]
     assert len({path.name.lower() for path in results}) == 4
     assert all(any(is_enlarged(result, source, 2) for result in results) for source in sources)
     assert "0 enlarged, 4 already there" in hdanet(*words).stderr

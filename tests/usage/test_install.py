@@ -4,13 +4,11 @@ import io
 import subprocess
 import sys
 import zipfile
-from pathlib import Path
 
 from PIL import Image
 
+from tests.manual import ROOT
 from tests.stack import Stack
-
-ROOT = Path(__file__).resolve().parents[2]
 
 
 def test_the_wheel_alone_serves_a_job(picture, tmp_path):

@@ -145,7 +145,7 @@ def _apart(tasks: list[Task]) -> list[Task]:
 def _is_finished(task: Task, origin: str | None) -> bool:
     """Results are renamed into place when whole, so one with the right origin, size and format is done."""
     try:
-        if origin != journal.origin(task.source, task.plan):
+        if origin is None or origin != journal.origin(task.source, task.plan):
             return False
         header = images.probe(task.target)
     except (InputError, OSError):
