@@ -21,9 +21,7 @@ format: .venv/.dev
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 
-# spandrel, which builds the rivals' networks, would bring a torchvision that replaces the pinned torch.
 bench: .venv/.dev
-	$(BIN)/pip install --quiet --no-deps -c constraints.txt spandrel einops
 	$(BIN)/python -m benchmarks $(ARGS)
 
 # Records what .venv holds. torch's own CUDA packages follow from its version, and differ by platform.
@@ -38,6 +36,8 @@ $(BIN)/pip:
 	$(BIN)/pip install -c constraints.txt -e .
 	@touch $@
 
+# spandrel comes without torchvision, which must match torch's build. The tests have a stand-in for it.
 .venv/.dev: pyproject.toml constraints.txt | $(BIN)/pip
 	$(BIN)/pip install -c constraints.txt -e '.[dev]'
+	$(BIN)/pip install --no-deps -c constraints.txt spandrel einops
 	@touch .venv/.serve $@

@@ -12,17 +12,18 @@ from PIL import Image
 from benchmarks.inputs import FULL_HD, TWELVE_MEGAPIXELS, VGA
 from benchmarks.measure import PeakMemory, heading, name, row
 from hdanet import images, pipeline
+from hdanet.models.catalogue import Catalogue
 from hdanet.options import Options
-from hdanet.settings import Limits
+from hdanet.settings import EngineSettings, Limits
 from hdanet.tally import Tally
 
 
 class Bicubic:
     """Stands in for the engine. Repeated pixels would be easier to compress than a real result."""
 
-    seconds = 0.0
+    seconds, catalogue = 0.0, Catalogue(EngineSettings())
 
-    def enlarge(self, pixels, model, scale, tally):
+    def enlarge(self, pixels, model, scale, tally, strength):
         for top in range(0, len(pixels), 64):
             start, strip = time.thread_time(), Image.fromarray(pixels[top : top + 64])
             large = np.array(strip.resize((strip.width * scale, strip.height * scale), Image.Resampling.BICUBIC))
@@ -44,7 +45,10 @@ def encoders(inputs):
 
 
 if __name__ == "__main__":
-    source, options = Path(sys.argv[1]), Options.parse({"output_format": sys.argv[2], "output_quality": sys.argv[3]})
+    source, options = (
+        Path(sys.argv[1]),
+        Options.parse({"model": "photo", "output_format": sys.argv[2], "output_quality": sys.argv[3]}),
+    )
     plan, engine, began = images.plan(images.probe(source), options, Limits()), Bicubic(), time.process_time()
     with PeakMemory(os.getpid()) as memory:
         pipeline.upscale_file(source, source.with_name("result"), plan, engine, Tally())

@@ -11,8 +11,9 @@ from benchmarks.inputs import FULL_HD, THUMBNAIL, TWELVE_MEGAPIXELS, VGA
 from benchmarks.measure import heading, megapixels, name, race, row, timed
 from hdanet import scoring
 from hdanet.engine import tiling
-from hdanet.engine.cpu.runner import has_bf16
+from hdanet.engine.cpu.backend import has_bf16
 from hdanet.library import shared_engine
+from hdanet.models import SHIPPED
 from hdanet.network import HDABlock
 from hdanet.tally import Tally
 
@@ -26,7 +27,7 @@ def run_engine(pixels, scale, tally=None):
 
 def engine(inputs):
     """The engine against the same network in eager fp32 on the whole image."""
-    print(f"\nLoading and warming six checkpoints: {timed(shared_engine().warm):.1f} s")
+    print(f"\nLoading and warming the shipped checkpoints: {timed(shared_engine().warm):.1f} s")
     heading("Engine", "Input", "Scale", "Engine, MP/s", "Eager fp32, MP/s", "Ratio", "Overlap and padding")
     cases = [(size, scale) for size in (THUMBNAIL, VGA) for scale in (2, 4)]
     for size, scale in cases + [(size, 4) for size in (*inputs.random_sizes(3), FULL_HD)]:
@@ -119,7 +120,9 @@ def waste(inputs):
     def planned(size):
         stripes = np.broadcast_to(np.arange(size[0], dtype=np.uint8)[:, None], (size[1], size[0], 1))
         return sum(
-            tile.area for band in tiling.plan(stripes, shared_engine().settings.tile ** 2) for tile in band.tiles
+            tile.area
+            for band in tiling.plan(stripes, SHIPPED["photo"], shared_engine().settings.tile ** 2)
+            for tile in band.tiles
         )
 
     def squares(size):

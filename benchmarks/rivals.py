@@ -1,15 +1,11 @@
 """The rivals' networks, built by spandrel. Random weights take the same time as trained ones."""
 
-import sys
-from unittest.mock import MagicMock
+import tests.models.samples  # noqa: F401 (lets spandrel import without torchvision)
 
-# Two of spandrel's other networks import torchvision, which would have to match this torch's build.
-for module in ("torchvision", "torchvision.transforms", "torchvision.transforms.functional"):
-    sys.modules.setdefault(module, MagicMock())
-
-from spandrel.architectures.Compact import Compact  # noqa: E402
-from spandrel.architectures.SPAN import SPAN  # noqa: E402
-from spandrel.architectures.SwinIR import SwinIR  # noqa: E402
+# isort: split
+from spandrel.architectures.Compact import Compact
+from spandrel.architectures.SPAN import SPAN
+from spandrel.architectures.SwinIR import SwinIR
 
 RIVALS = {
     "Real-ESRGAN compact (general, 32 layers)": lambda scale: Compact(num_conv=32, upscale=scale),

@@ -7,10 +7,18 @@ from typing import Annotated
 import typer
 
 from hdanet.errors import HDANetError
-from hdanet_cli.commands import evaluate, gateway, serve, train, upscale, worker
+from hdanet_cli.commands import evaluate, gateway, models, serve, train, upscale, worker
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (serve.serve, upscale.upscale, gateway.gateway, worker.worker, evaluate.evaluate, train.train):
+for command in (
+    serve.serve,
+    upscale.upscale,
+    models.models,
+    gateway.gateway,
+    worker.worker,
+    evaluate.evaluate,
+    train.train,
+):
     app.command()(command)
 
 

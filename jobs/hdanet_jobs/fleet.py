@@ -5,6 +5,8 @@ from itertools import accumulate
 
 from pydantic import BaseModel
 
+from hdanet.models import ModelSpec
+
 STAGES = ("queue", "decode", "inference", "encode", "store")
 SECONDS_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 180, 600, 1800)
 TILE_BUCKETS = (1, 2, 4, 8, 16, 32, 64)
@@ -33,6 +35,7 @@ class WorkerReport(BaseModel):
     device: str
     gpu_memory_bytes: float
     running: int
+    models: list[ModelSpec] = []
     trouble: str = ""
     """Why it takes no jobs at present."""
 
@@ -48,3 +51,9 @@ class Fleet:
     @property
     def ready_workers(self) -> int:
         return sum(not worker.trouble for worker in self.workers)
+
+    @property
+    def models(self) -> list[ModelSpec]:
+        """Those that a ready worker has."""
+        ready = (worker for worker in self.workers if not worker.trouble)
+        return list({spec.id.lower(): spec for worker in ready for spec in worker.models}.values())

@@ -10,7 +10,12 @@ local STORED = 'hdanet:stored'      -- the sum of FILES
 local TRASH = 'hdanet:trash'        -- stored file -> when to delete it
 local COUNTERS = 'hdanet:counters'
 local WORKERS = 'hdanet:workers'    -- name -> its last report
+local ROUTES = 'hdanet:routes'      -- queue of a model that is not shipped -> that model, and RQ's intermediate list
+local UNSERVED = 'hdanet:unserved'  -- such a queue -> since when no ready worker has had its model
 local ENDED = 'hdanet:ended'        -- channel: ids of jobs as they end
+
+-- These fields are stored under their names of version 1, so that the script of any release can end any job.
+local STORED_AS = {idempotency_key = 'once', rq_job_key = 'ticket'}
 
 local call = redis.call
 local clock = call('TIME')
@@ -25,6 +30,7 @@ local function is_open(job) return job.status == 'queued' or job.status == 'proc
 local function load(id)
   local flat, job = record(id), {}
   for i = 1, #flat, 2 do job[flat[i]] = flat[i + 1] end
+  for name, stored in pairs(STORED_AS) do job[name] = job[stored] end
   return job
 end
 
@@ -47,9 +53,9 @@ local function finish(job, status, ...)
   call('HSET', key(job.id), 'status', status, 'completed_at', stamp(now), 'expires_at', stamp(expires), ...)
   local deadline = string.format('%.0f', expires * 1000)
   call('PEXPIREAT', key(job.id), deadline)
-  if job.once then call('PEXPIREAT', job.once, deadline) end
+  if job.idempotency_key then call('PEXPIREAT', job.idempotency_key, deadline) end
   if not job.attempt then call('LREM', job.queue, 0, job.id) end
-  call('DEL', job.ticket)
+  call('DEL', job.rq_job_key)
   call('ZREM', WAITING, job.id)
   call('ZREM', LEASES, job.id)
   call('ZADD', TRASH, now, job.upload)
@@ -71,7 +77,7 @@ local function requeue(job, reason)
     count({['retries:' .. reason] = 1})
   end
   call('HSET', key(job.id), 'status', 'queued')
-  call('HDEL', key(job.id), 'attempt', 'started_at', 'progress')
+  call('HDEL', key(job.id), 'attempt', 'started_at', 'progress', 'choice')
   call('ZREM', LEASES, job.id)
   call('ZADD', WAITING, job.created_at, job.id)
   call('LPUSH', job.queue, job.id)
@@ -83,9 +89,17 @@ local function refusal(bytes)
   if stored + bytes > args.max_stored then return {'store_full', stored + bytes} end
 end
 
-local function earlier(once)
-  local job = load(once and call('GET', once) or '')
+local function earlier(idempotency_key)
+  local job = load(idempotency_key and call('GET', idempotency_key) or '')
   return job.id and job
+end
+
+local function live_workers()
+  local workers = {}
+  for _, report in ipairs(call('HVALS', WORKERS)) do
+    if cjson.decode(report).expires > now then table.insert(workers, report) end
+  end
+  return workers
 end
 
 local steps = {}
@@ -99,28 +113,29 @@ end
 
 function steps.room()
   steps.check()
-  return not earlier(args.once) and refusal(0) or {'ok', 0}
+  return not earlier(args.idempotency_key) and refusal(0) or {'ok', 0}
 end
 
 function steps.submit()
   local job = args.job
   if call('EXISTS', key(job.id)) == 1 then return {'ok', record(job.id)} end
-  local first = earlier(job.once)
+  local first = earlier(job.idempotency_key)
   if first then return {first.fingerprint == job.fingerprint and 'ok' or 'key_reused', record(first.id)} end
   local refused = refusal(tonumber(args.bytes))
   if refused then return refused end
 
   local fields = {'status', 'queued', 'created_at', stamp(now)}
   for name, value in pairs(job) do
-    table.insert(fields, name)
+    table.insert(fields, STORED_AS[name] or name)
     table.insert(fields, value)
   end
   call('HSET', key(job.id), unpack(fields))
-  if job.once then call('SET', job.once, job.id) end
+  if job.idempotency_key then call('SET', job.idempotency_key, job.id) end
   keep(job.upload, args.bytes)
   call('ZADD', WAITING, stamp(now), job.id)
-  call('HSET', job.ticket, unpack(ARGV, 3))
+  call('HSET', job.rq_job_key, unpack(ARGV, 3))
   call('SADD', args.queues, job.queue)
+  if args.route then call('HSET', ROUTES, job.queue, args.route) end
   call('RPUSH', job.queue, job.id)
   return {'ok', record(job.id)}
 end
@@ -139,7 +154,7 @@ end
 function steps.delete()
   if not steps.cancel() then return false end
   local job = load(args.id)
-  call('DEL', key(job.id), job.once or key(job.id))
+  call('DEL', key(job.id), job.idempotency_key or key(job.id))
   if not job.result then return {job.upload} end
   local file = cjson.decode(job.result).file
   call('ZADD', TRASH, now, file)
@@ -148,23 +163,36 @@ end
 
 function steps.fleet()
   local oldest = call('ZRANGE', WAITING, 0, 0, 'WITHSCORES')[2]
-  local workers = {}
-  for _, report in ipairs(call('HVALS', WORKERS)) do
-    if cjson.decode(report).expires > now then table.insert(workers, report) end
-  end
-  return {call('HGETALL', COUNTERS), workers, call('ZCARD', WAITING), stamp(oldest and now - oldest or 0),
+  return {call('HGETALL', COUNTERS), live_workers(), call('ZCARD', WAITING), stamp(oldest and now - oldest or 0),
           call('GET', STORED) or 0}
 end
 
 -- Workers -----------------------------------------------------------------------------------------------------------
 
+function steps.longest_waiting()
+  local best, oldest = false, math.huge
+  for _, queue in ipairs(args.queues) do
+    local id = call('LINDEX', queue, 0)
+    if id then
+      local job = call('HMGET', key(id), 'created_at', 'version')
+      local since = tonumber(job[1] or 0)
+      if since < oldest and tonumber(job[2] or 0) <= args.version then best, oldest = queue, since end
+    end
+  end
+  return best
+end
+
 function steps.claim()
-  call('LREM', args.intermediate, 1, args.id)
+  local taken = call('LREM', args.intermediate, 1, args.id)
   local job = load(args.id)
   if job.status ~= 'queued' or (job.attempt and job.attempt ~= args.attempt) then return false end
-  call('HSET', key(job.id), 'attempt', args.attempt)
   call('HDEL', key(job.id), 'taken_at')
-  call('ZADD', LEASES, now + args.lease, job.id)
+  if tonumber(job.version) <= args.version then
+    call('HSET', key(job.id), 'attempt', args.attempt)
+    call('ZADD', LEASES, now + args.lease, job.id)
+  elseif taken > 0 then
+    call('RPUSH', job.queue, job.id)  -- for a newer worker
+  end
   return record(job.id)
 end
 
@@ -181,7 +209,8 @@ function steps.succeed()
   if job.attempt ~= args.attempt then return false end
   if not is_open(job) then return job.status == 'succeeded' end
   keep(args.file, args.bytes)
-  call('ZADD', TRASH, stamp(finish(job, 'succeeded', 'result', args.result, 'progress', 1)), args.file)
+  local expires = finish(job, 'succeeded', 'result', args.result, 'choice', args.choice, 'progress', 1)
+  call('ZADD', TRASH, stamp(expires), args.file)
   count(args.counts)
   return true
 end
@@ -209,6 +238,7 @@ function steps.report()
     if held(work.id, attempt) then
       call('ZADD', LEASES, now + args.lease, work.id)
       call('HSET', key(work.id), 'progress', work.progress)
+      if work.choice then call('HSET', key(work.id), 'choice', work.choice) end
     else
       table.insert(lost, attempt)
     end
@@ -225,7 +255,33 @@ end
 
 -- Janitors ----------------------------------------------------------------------------------------------------------
 
+-- With no ready worker at all, these jobs wait like any other.
+local function fail_unserved(queue, route, workers)
+  local wanted = #workers > 0 and call('LLEN', queue) > 0
+  for _, report in ipairs(wanted and workers or {}) do
+    if (cjson.decode(report).keys or {})[route.key] then wanted = false end
+  end
+  if not wanted then return call('HDEL', UNSERVED, queue) end
+  call('HSETNX', UNSERVED, queue, stamp(now))
+  if now - call('HGET', UNSERVED, queue) < args.patience then return end
+  for _, id in ipairs(call('LRANGE', queue, 0, 99)) do
+    local job = load(id)
+    if not is_open(job) then
+      call('LREM', queue, 0, id)
+    else
+      fail(job, 'model_unavailable', ('No worker has had the model %s for %d seconds.'):format(route.model, args.patience))
+    end
+  end
+end
+
 function steps.reap()
+  local routes = call('HGETALL', ROUTES)
+  local live = #routes > 0 and live_workers()
+  for i = 1, #routes, 2 do
+    local route = cjson.decode(routes[i + 1])
+    table.insert(args.intermediates, route.intermediate)
+    fail_unserved(routes[i], route, live)
+  end
   local reaped = call('ZRANGEBYSCORE', LEASES, '-inf', now, 'LIMIT', 0, 100)
   for _, id in ipairs(reaped) do
     local job = load(id)

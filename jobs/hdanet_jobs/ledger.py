@@ -1,13 +1,13 @@
 """The jobs' records and their RQ queues. Each method is one round trip to Redis, and one step of `ledger.lua`."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from hashlib import sha256
 from importlib.resources import files
 from itertools import chain
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import redis
 import rq
@@ -16,13 +16,17 @@ from redis.retry import Retry
 from rq.serializers import JSONSerializer
 
 from hdanet.api import Failure
+from hdanet.budget import SIZE_CLASSES, SizeClass
 from hdanet.errors import ConfigurationError
+from hdanet.models import SHIPPED, Choice, ModelSpec
 from hdanet_jobs.errors import KeyReused, NoSuchJob, QueueFull, RedisAway, StoreFull
 from hdanet_jobs.fleet import Counts, Fleet, WorkerReport
-from hdanet_jobs.record import FORMAT_VERSION, LANES, TRIES, Lane, Order, Record, Result, upload_file
+from hdanet_jobs.record import FORMAT_VERSION, TRIES, Order, Record, Result, upload_file
 from hdanet_jobs.settings import ServiceSettings
 
 ENDED_CHANNEL = "hdanet:ended"
+UNSERVED_SECONDS = 600
+"""How long a job waits for its model while workers are ready and none of them has it."""
 RetryReason = Literal["crash", "drain", "store"]
 
 
@@ -30,6 +34,17 @@ RetryReason = Literal["crash", "drain", "store"]
 class Bounds:
     max_queued: int
     max_stored_bytes: float
+
+
+class Progress(NamedTuple):
+    job_id: str
+    done: float
+    choice: Choice | None
+
+
+def model_key(spec: ModelSpec) -> str:
+    """Empty for a shipped model. A plan holds for any file with the same id and scales."""
+    return "" if spec.id in SHIPPED else sha256(ascii((spec.id.lower(), spec.scales)).encode()).hexdigest()[:16]
 
 
 @contextmanager
@@ -64,9 +79,13 @@ class Ledger:
 
     def __init__(self, settings: ServiceSettings) -> None:
         self.redis = connect(settings)  # RQ needs replies as bytes.
-        self.queues = {lane: rq.Queue(f"hdanet-{lane}", self.redis, serializer=JSONSerializer) for lane in LANES}
         self._lease = settings.lease_seconds
         self._script = self.redis.register_script(files(__package__).joinpath("ledger.lua").read_bytes())
+
+    def queue(self, size_class: SizeClass, spec: ModelSpec | None = None) -> rq.Queue:
+        """Every worker has the shipped models. Any other has queues of its own, for the workers that have it."""
+        name = "-".join(filter(None, ["hdanet", size_class, model_key(spec) if spec else None]))
+        return rq.Queue(name, self.redis, serializer=JSONSerializer)
 
     def _step(self, step: str, /, *extra: Any, **arguments: Any) -> Any:
         given = {name: value for name, value in arguments.items() if value is not None}
@@ -102,41 +121,47 @@ class Ledger:
 
     def check_room(self, owner: str, idempotency_key: str | None, bounds: Bounds) -> None:
         """Refuses early what `submit` would refuse after the upload."""
-        self._bounded("room", bounds, once=_once(owner, idempotency_key))
+        self._bounded("room", bounds, idempotency_key=_redis_key(owner, idempotency_key))
 
     def submit(
         self,
         job_id: str,
         owner: str,
         order: Order,
+        spec: ModelSpec,
         bounds: Bounds,
         retention_seconds: float,
         idempotency_key: str | None = None,
         fingerprint: str = "",
     ) -> Record:
         """Gives the new job, or the earlier one that has this idempotency key."""
-        queue = self.queues[order.lane]
-        ticket = queue.create_job("hdanet_worker.job.run", job_id=job_id, timeout=-1)
+        queue = self.queue(order.plan.size_class, spec)
+        rq_job = queue.create_job("hdanet_worker.job.run", job_id=job_id, timeout=-1)
         job = {
             "version": str(FORMAT_VERSION),
             "id": job_id,
             "owner": owner,
             "order": order.model_dump_json(),
-            "scale": str(order.scale),
+            "scale": str(order.plan.scale),
             "upload": upload_file(job_id),
             "retention": str(retention_seconds),
             "tries": str(TRIES),
             "queue": queue.key,
-            "ticket": _text(ticket.key),
+            "rq_job_key": _text(rq_job.key),
         }
-        if once := _once(owner, idempotency_key):
-            job |= {"once": once, "fingerprint": fingerprint}
-        fields = chain.from_iterable(ticket.to_dict().items())
-        return Record.from_hash(
-            self._bounded(
-                "submit", bounds, *fields, job=job, bytes=str(order.upload_bytes), queues=queue.redis_queues_keys
-            )
+        if key := _redis_key(owner, idempotency_key):
+            job |= {"idempotency_key": key, "fingerprint": fingerprint}
+        route = {"model": spec.id, "key": model_key(spec), "intermediate": queue.intermediate_queue_key}
+        reply = self._bounded(
+            "submit",
+            bounds,
+            *chain.from_iterable(rq_job.to_dict().items()),
+            job=job,
+            bytes=str(order.upload_bytes),
+            queues=queue.redis_queues_keys,
+            route=json.dumps(route) if route["key"] else None,
         )
+        return Record.from_hash(reply)
 
     def get(self, job_id: str, owner: str) -> Record:
         return Record.from_hash(self._owned("get", job_id, owner))
@@ -162,10 +187,18 @@ class Ledger:
     # Workers. `attempt` is a random name for one try: once the job is canceled or given to another worker,
     # whatever comes under that name is ignored.
 
-    def claim(self, job_id: str, attempt: str, lane: Lane) -> Record | None:
-        """Puts a job that RQ has handed out under a lease. None if it has ended or another worker holds it."""
-        intermediate = self.queues[lane].intermediate_queue_key
-        reply = self._step("claim", id=job_id, attempt=attempt, intermediate=intermediate, lease=self._lease)
+    def longest_waiting(self, queues: Iterable[rq.Queue]) -> rq.Queue | None:
+        """The queue whose next job is the oldest. None if they are all empty."""
+        by_key = {queue.key: queue for queue in queues}
+        return by_key.get(self._step("longest_waiting", queues=list(by_key), version=FORMAT_VERSION))
+
+    def claim(self, job_id: str, attempt: str, queue: rq.Queue) -> Record | None:
+        """Puts a job that RQ has handed out under a lease. None if it has ended or another worker holds it.
+
+        One that a newer release wrote goes to the back of its queue, and `IncompatibleJob` is raised.
+        """
+        where = {"intermediate": queue.intermediate_queue_key, "version": FORMAT_VERSION}
+        reply = self._step("claim", id=job_id, attempt=attempt, lease=self._lease, **where)
         return Record.from_hash(reply) if reply else None
 
     def start(self, job_id: str, attempt: str) -> float | None:
@@ -173,9 +206,10 @@ class Ledger:
         waited = self._step("start", id=job_id, attempt=attempt)
         return None if waited is None else float(waited)
 
-    def succeed(self, job_id: str, attempt: str, result: Result, counts: Counts) -> bool:
+    def succeed(self, job_id: str, attempt: str, result: Result, choice: Choice, counts: Counts) -> bool:
         """False if the result came too late, and is to be thrown away."""
         stored = {"result": result.model_dump_json(), "file": result.file, "bytes": str(result.bytes)}
+        stored["choice"] = choice.model_dump_json()
         return bool(self._step("succeed", id=job_id, attempt=attempt, counts=counts, **stored))
 
     def fail(self, job_id: str, attempt: str, failure: Failure) -> bool:
@@ -187,12 +221,16 @@ class Ledger:
         self._step("release", id=job_id, attempt=attempt, reason=reason, detail=detail, patience=patience)
 
     def report(
-        self, name: str, worker: WorkerReport | None, attempts: Mapping[str, tuple[str, float]], counts: Counts
+        self, name: str, worker: WorkerReport | None, attempts: Mapping[str, Progress], counts: Counts
     ) -> list[str]:
-        """Renews the leases of `attempts` (job id and progress), and gives those that are no longer wanted.
+        """Renews the leases of `attempts`, and gives those that are no longer wanted.
         Without `worker`, this one does not count as part of the fleet."""
-        work = {attempt: {"id": job, "progress": f"{done:.4f}"} for attempt, (job, done) in attempts.items()}
-        state = worker.model_dump() if worker else None
+        work = {
+            attempt: {"id": job_id, "progress": f"{done:.4f}"}
+            | ({"choice": choice.model_dump_json()} if choice else {})
+            for attempt, (job_id, done, choice) in attempts.items()
+        }
+        state = worker and worker.model_dump() | {"keys": {model_key(spec): True for spec in worker.models}}
         return list(self._step("report", name=name, worker=state, attempts=work, counts=counts, lease=self._lease))
 
     # Janitors
@@ -209,8 +247,9 @@ class Ledger:
         return unsafe
 
     def reap(self) -> list[str]:
-        """Takes back the jobs of dead workers."""
-        return list(self._step("reap", intermediates=[queue.intermediate_queue_key for queue in self.queues.values()]))
+        """Takes back the jobs of dead workers, and fails those whose model no worker has any longer."""
+        intermediates = [self.queue(size_class).intermediate_queue_key for size_class in SIZE_CLASSES]
+        return list(self._step("reap", intermediates=intermediates, patience=UNSERVED_SECONDS))
 
     def due(self) -> list[str]:
         """Files that should be deleted now."""
@@ -224,5 +263,6 @@ class Ledger:
         return list(self._step("orphans", files=job_of_file))
 
 
-def _once(owner: str, idempotency_key: str | None) -> str | None:
+def _redis_key(owner: str, idempotency_key: str | None) -> str | None:
+    """Where an idempotency key is stored. The name is part of the stored format."""
     return f"hdanet:once:{owner}:{sha256(idempotency_key.encode()).hexdigest()}" if idempotency_key else None

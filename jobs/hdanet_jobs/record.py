@@ -1,49 +1,37 @@
 """What Redis holds of a job. It holds no pixels."""
 
+import json
 from datetime import datetime
-from typing import Any, Literal, Self
+from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, Json
+from pydantic import BaseModel, Json
 
-from hdanet.api import ENDINGS, Failure, Input, Metrics, Picture, Status
-from hdanet.options import Options
-from hdanet.types import Model, Scale
+from hdanet.api import ENDINGS, Failure, Metrics, Status
+from hdanet.images import Plan
+from hdanet.models import Choice
 from hdanet_jobs.errors import IncompatibleJob
 
-FORMAT_VERSION = 1
-"""Goes up when a record changes so that the last release would misread it."""
+FORMAT_VERSION = 2
+"""Goes up when a record changes so that the last release would misread it. `_upgraded` reads the older ones."""
 
 TRIES = 3
 """How often a job may be running when its worker dies."""
 
-Lane = Literal["tiny", "small", "medium", "large"]
-LANES: dict[Lane, float] = {"tiny": 0.07e6, "small": 0.6e6, "medium": 5e6, "large": float("inf")}
-"""The most input pixels of a job in each lane. A lane has its own RQ queue and its own slots in every worker."""
-
 
 class Order(BaseModel):
-    """What was asked for. It never changes."""
-
-    model_config = ConfigDict(ser_json_inf_nan="constants")
+    """What the gateway accepted. It never changes, and a worker carries out its plan without planning again."""
 
     request_id: str
-    options: Options
-    limits: dict[str, Any]
-    """Those under which the gateway accepted the job: a worker's own must not refuse it later."""
-    input: Input
-    upload_bytes: int
+    options: dict[str, Any]
+    """As they were asked for. They are only shown, so no change to the options can break a stored job."""
+    plan: Plan
     store: str
     """The `place` of the gateway's store."""
-    scale: Scale
-    model: Model
-    output: Picture
-    media_type: str
     download_name: str
-    memory_bytes: int
 
     @property
-    def lane(self) -> Lane:
-        return next(lane for lane, most in LANES.items() if self.input.pixels <= most)
+    def upload_bytes(self) -> int:
+        return self.plan.header.file_bytes
 
 
 class Result(BaseModel):
@@ -57,6 +45,8 @@ class Record(BaseModel):
     status: Status
     order: Json[Order]
     progress: float = 0
+    choice: Json[Choice] | None = None
+    """The model that a worker has settled on."""
     crashes: int = 0
     """How often a worker died while it ran this job."""
     result: Json[Result] | None = None
@@ -69,15 +59,37 @@ class Record(BaseModel):
     @classmethod
     def from_hash(cls, flat: list[str]) -> Self:
         fields = dict(zip(flat[::2], flat[1::2], strict=True))
-        if fields["version"] != str(FORMAT_VERSION):
+        if int(fields["version"]) > FORMAT_VERSION:
             raise IncompatibleJob(
-                f"The job's record has format {fields['version']}, and this release reads format {FORMAT_VERSION}."
+                f"The job's record has format {fields['version']}, and this release reads up to {FORMAT_VERSION}."
             )
-        return cls.model_validate(fields)
+        return cls.model_validate(_upgraded(fields))
 
     @property
     def ended(self) -> bool:
         return self.status in ENDINGS
+
+
+def _upgraded(fields: dict[str, str]) -> dict[str, str]:
+    """Redis keeps each record as it was written, so that the release that wrote it can still read it."""
+    if fields["version"] != "1":
+        return fields
+    old = json.loads(fields["order"])
+    header, options = old["input"] | {"file_bytes": old["upload_bytes"]}, old["options"]
+    plan = {
+        "header": header,
+        "scale": old["scale"],
+        "model": old["model"],
+        "format": old["output"]["format"],
+        "output_quality": options["output_quality"],
+        "metadata": options["metadata"],
+        "cost": header["width"] * header["height"] * header["frames"],
+        "memory_bytes": old["memory_bytes"],
+    }
+    choice = Choice(model=old["model"])
+    if options["model"] == "auto":
+        choice = Choice(model=old["model"], reason="An earlier release chose it, by how the file was compressed.")
+    return fields | {"order": json.dumps(old | {"plan": plan}), "choice": choice.model_dump_json()}
 
 
 def upload_file(job_id: str) -> str:

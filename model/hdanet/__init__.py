@@ -12,10 +12,18 @@ if TYPE_CHECKING:
     from hdanet.api import Job
     from hdanet.client import Client, ServiceError
     from hdanet.library import upscale, upscale_file
+    from hdanet.models import Choice
 
-__all__ = ["Client", "HDANetError", "InputError", "Job", "ServiceError", "upscale", "upscale_file"]
+__all__ = ["Choice", "Client", "HDANetError", "InputError", "Job", "ServiceError", "upscale", "upscale_file"]
 
-_HOMES = {"Client": "client", "Job": "api", "ServiceError": "client", "upscale": "library", "upscale_file": "library"}
+_HOMES = {
+    "Choice": "models",
+    "Client": "client",
+    "Job": "api",
+    "ServiceError": "client",
+    "upscale": "library",
+    "upscale_file": "library",
+}
 
 if not TYPE_CHECKING:  # or a type checker would accept any name
 

@@ -1,28 +1,24 @@
 """A job as the HTTP API shows it. The gateway writes these models, and the client reads them."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from hdanet.types import Model, Scale
+from hdanet.types import Scale
 
 Status = Literal["queued", "processing", "succeeded", "failed", "canceled"]
 ENDINGS: tuple[Status, ...] = ("succeeded", "failed", "canceled")
 
 
-class Picture(BaseModel):
+class ImageInfo(BaseModel):
     width: int = Field(description="In pixels, upright.", examples=[960])
     height: int = Field(examples=[540])
     format: str = Field(examples=["jpeg"])
 
 
-class Input(Picture):
+class Input(ImageInfo):
     frames: int = Field(description="Frames of an animation, or pages of a TIFF.", examples=[1])
-
-    @property
-    def pixels(self) -> int:
-        return self.width * self.height * self.frames
 
 
 class Failure(BaseModel):
@@ -34,6 +30,7 @@ class Metrics(BaseModel):
     device: str = Field(description="`cpu` or `cuda`.")
     queue_seconds: float = Field(description="From acceptance to the start of the try that succeeded.")
     decode_seconds: float
+    auto_seconds: float = Field(default=0, description="The part of `decode_seconds` that went to choosing a model.")
     inference_seconds: float = Field(description="Spent waiting for the network, other jobs' turns included.")
     gpu_seconds: float = Field(description="The job's share, by pixels, of its batches' GPU time; 0 on a CPU.")
     encode_seconds: float
@@ -42,7 +39,7 @@ class Metrics(BaseModel):
     skipped_share: float = Field(description="The share of the input that was flat and needed no network.")
 
 
-class Output(Picture):
+class Output(ImageInfo):
     bytes: int | None = Field(description="Null until the job has succeeded.")
 
 
@@ -59,9 +56,12 @@ class Job(BaseModel):
     status: Status
     progress: float = Field(ge=0, le=1, description="1 only when the job has succeeded.")
     error: Failure | None = Field(description="Why the job failed.")
+    options: dict[str, Any] = Field(default={}, description="As they were asked for, with the defaults filled in.")
     input: Input
     scale: Scale
-    model: Model
+    model: str = Field(description="The model that runs; `auto` until a worker has looked at the picture.")
+    strength: float | None = Field(default=None, description="Null unless the model is `restore`.")
+    model_reason: str | None = Field(default=None, description="Why that model, for people. Null while it is `auto`.")
     output: Output
     metrics: Metrics | None = Field(description="Null until the job has succeeded.")
     created_at: datetime
@@ -69,3 +69,13 @@ class Job(BaseModel):
     completed_at: datetime | None
     expires_at: datetime | None = Field(description="When the job and its result go. Null until it has ended.")
     urls: Urls
+
+
+class Model(BaseModel):
+    id: str = Field(description="The value for the option `model`.", examples=["restore"])
+    suits: str = Field(description="What it is for, or else what kind of network it is.", examples=["Old scans"])
+    scales: list[int] = Field(description="Its native scales. Others are reached by resampling.", examples=[[2, 3, 4]])
+
+
+class Models(BaseModel):
+    results: list[Model]

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from dataclasses import asdict
 from pathlib import Path
 
@@ -11,23 +12,23 @@ from pydantic import TypeAdapter
 from safetensors import SafetensorError, safe_open
 
 from hdanet.errors import ConfigurationError
+from hdanet.files import new_file
 from hdanet.network import Config, HDANet
-from hdanet.types import Model
 
 FORMAT_VERSION = 1
 SHIPPED = Path(__file__).with_name("weights")
 
 
-def file_name(model: Model, scale: int) -> str:
+def file_name(model: str, scale: int) -> str:
     return f"{model}-x{scale}.safetensors"
 
 
-def locate(model: Model, scale: int, folder: Path | None = None) -> Path:
-    """The checkpoint in the user's folder, which need not hold all six, or else the shipped one."""
+def locate(model: str, scale: int, folder: Path | None = None) -> Path:
+    """The checkpoint in the user's folder, which need not hold them all, or else the shipped one."""
     name = file_name(model, scale)
     if folder is None:
         return SHIPPED / name
-    own = {path.name for path in SHIPPED.glob("*.safetensors")} & {path.name for path in folder.glob("*")}
+    own = {path.name for path in SHIPPED.glob("*-x?.safetensors")} & {path.name for path in folder.glob("*")}
     if not own:
         raise ConfigurationError(f"HDANET_WEIGHTS_DIR: {folder} holds no checkpoint with a name like {name}")
     return (folder if name in own else SHIPPED) / name
@@ -41,9 +42,15 @@ def save(network: HDANet, path: Path) -> None:
         "config": json.dumps(asdict(network.config)),
         "sha256": _checksum(tensors),
     }
-    unfinished = path.with_suffix(".partial")
-    unfinished.write_bytes(safetensors.torch.save(tensors, notes))  # `save_file` would let no other user read it
-    unfinished.replace(path)
+    write_tensors(path, tensors, notes)
+
+
+def write_tensors(path: Path, tensors: dict[str, torch.Tensor], notes: dict[str, str] | None = None) -> None:
+    """Whole or not at all, even if the power fails."""
+    with new_file(path, overwrite=True) as unfinished, unfinished.open("wb") as file:
+        file.write(safetensors.torch.save(tensors, notes))  # `save_file` would let no other user read it
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def load(path: Path) -> HDANet:

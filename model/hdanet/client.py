@@ -6,16 +6,18 @@ import uuid
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 from urllib.parse import quote
 
 import httpx
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
-from hdanet.api import ENDINGS, Job
+from hdanet.api import ENDINGS, Job, Model, Models
 from hdanet.errors import ConfigurationError, HDANetError
 from hdanet.files import new_file, options_for, with_format_of
 from hdanet.options import Options
+
+Answer = TypeVar("Answer", bound=BaseModel)
 
 
 class ServiceError(HDANetError):
@@ -71,7 +73,7 @@ class Client:
         *,
         overwrite: bool = False,
         on_progress: Callable[[Job], object] = lambda job: None,
-        **options: str | int,
+        **options: str | float,
     ) -> Job:
         """Submit, wait, save the result, and remove the job from the server. The target's suffix chooses the format.
 
@@ -90,18 +92,18 @@ class Client:
                     self._http.delete(_path(job.id), timeout=5)
         return job
 
-    def submit(self, image: bytes | str | os.PathLike[str], **options: str | int) -> Job:
+    def submit(self, image: bytes | str | os.PathLike[str], **options: str | float) -> Job:
         """Queue a file, or its bytes, with the API's options. However often it is sent again, it becomes one job."""
         request: dict[str, Any] = {"params": options, "headers": {"Idempotency-Key": uuid.uuid4().hex}}
         if isinstance(image, bytes):
-            return _job(self._send("POST", "/v1/upscale", content=image, **request))
+            return _parse(Job, self._send("POST", "/v1/upscale", content=image, **request))
         with Path(image).open("rb") as file:  # httpx rewinds it for each try
             name = os.fsencode(Path(image).name).decode(errors="replace")
-            return _job(self._send("POST", "/v1/upscale", files={"image": (name, file)}, **request))
+            return _parse(Job, self._send("POST", "/v1/upscale", files={"image": (name, file)}, **request))
 
     def job(self, job_id: str, wait: int = 0) -> Job:
         """The job as it stands when it has ended, or after `wait` seconds."""
-        return _job(self._send("GET", _path(job_id), headers={"Prefer": f"wait={wait}"}))
+        return _parse(Job, self._send("GET", _path(job_id), headers={"Prefer": f"wait={wait}"}))
 
     def wait(self, job_id: str, on_progress: Callable[[Job], object] = lambda job: None) -> Job:
         """The job once it has succeeded. Raises `ServiceError` if it fails or is canceled."""
@@ -122,8 +124,12 @@ class Client:
         with new_file(Path(target), overwrite=overwrite) as unfinished:
             self._send("GET", f"{_path(job_id)}/result", into=unfinished)
 
+    def models(self) -> list[Model]:
+        """Those that a ready worker has."""
+        return _parse(Models, self._send("GET", "/v1/models")).results
+
     def cancel(self, job_id: str) -> Job:
-        return _job(self._send("POST", f"{_path(job_id)}/cancel"))
+        return _parse(Job, self._send("POST", f"{_path(job_id)}/cancel"))
 
     def delete(self, job_id: str) -> None:
         self._send("DELETE", _path(job_id))
@@ -164,9 +170,9 @@ def _path(job_id: str) -> str:
     return f"/v1/jobs/{quote(job_id, safe='')}"
 
 
-def _job(response: httpx.Response) -> Job:
+def _parse(kind: type[Answer], response: httpx.Response) -> Answer:
     try:
-        return Job.model_validate_json(response.content)
+        return kind.model_validate_json(response.content)
     except ValidationError:
         raise _not_ours(response) from None
 

@@ -13,6 +13,12 @@ class ConfigurationError(HDANetError):
     code = "bad_configuration"
 
 
+class UnusableModel(ConfigurationError):
+    """A file in `HDANET_MODELS_DIR`, or one given to the command, holds no model that can be run."""
+
+    code = "model_unavailable"
+
+
 class InputError(HDANetError):
     """The fault lies in the image or its options, so trying again cannot help."""
 
@@ -57,3 +63,8 @@ class DeviceLost(HDANetError):
     """The CUDA context is broken, and only a new process can use the GPU again."""
 
     code = "device_lost"
+
+
+def printable(name: object) -> str:
+    """A name for a message, which cannot steer a terminal or break a line, whatever bytes it holds."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(name))

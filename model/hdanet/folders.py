@@ -1,10 +1,17 @@
-"""Which files in a folder are pictures. Commands that take a folder all list it here."""
+"""Which files in a folder are pictures. Commands that take a folder all list and read it here."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from hdanet.errors import InputError, NotAnImage
-from hdanet.images import probe
+from PIL import Image
+
+from hdanet.errors import InputError, NotAnImage, printable
+from hdanet.images.alpha import flatten_on_white
+from hdanet.images.colour import to_grey_or_rgb
+from hdanet.images.orientation import turn_upright
+from hdanet.images.readers import probe, read
+from hdanet.images.samples import with_bits, with_colours
+from hdanet.settings import Limits
 
 # Some are of formats that cannot be read: whoever saved such a file takes it for a picture, and must hear of it.
 PICTURE_SUFFIXES = frozenset(
@@ -51,9 +58,27 @@ def list_pictures(folder: Path, *, recursive: bool = False) -> Listing:
     return listing
 
 
-def printable(path: Path | str) -> str:
-    """A name that cannot steer a terminal or break a line, whatever bytes it holds."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(path))
+def unusable(path: Path, smallest: int, limits: Limits) -> str | None:
+    """Why a picture whose sides must be at least `smallest` will not do, as far as its header tells."""
+    most_megapixels = limits.max_output_megapixels  # an original is the size of a result
+    try:
+        header = probe(path)
+    except InputError as error:
+        return str(error)
+    except OSError as error:
+        return f"The file cannot be read: {error.strerror}."
+    if min(header.width, header.height) < smallest:
+        return f"It is {header.width}×{header.height}, and each side must be at least {smallest}."
+    if header.width * header.height > most_megapixels * 1e6:
+        return f"It is {header.width}×{header.height}, and HDANET_MAX_OUTPUT_MEGAPIXELS is {most_megapixels:g}."
+    return None
+
+
+def read_rgb(path: Path) -> Image.Image:
+    """The first frame as upright 8-bit RGB, with any transparency flattened on white."""
+    frame = next(read(path.read_bytes()).frames)
+    frame = flatten_on_white(to_grey_or_rgb(turn_upright(frame)))
+    return Image.fromarray(with_colours(with_bits(frame.colour, 8), 3))
 
 
 def _is_picture(path: Path) -> bool:

@@ -10,23 +10,30 @@ from PIL import Image
 
 from hdanet import images, pipeline
 from hdanet.files import new_file, options_for
+from hdanet.images import in_memory
+from hdanet.models import Choice
+from hdanet.models.catalogue import Catalogue
 from hdanet.options import Options
-from hdanet.settings import Limits
+from hdanet.settings import EngineSettings, Limits
 from hdanet.tally import Tally
 
 if TYPE_CHECKING:
     from hdanet.engine import Engine
 
 
-def upscale(image: Image.Image, scale: int = 4, *, model: str = "auto", metadata: str = "safe") -> Image.Image:
+def upscale(
+    image: Image.Image, scale: int = 4, *, model: str = "auto", strength: float | None = None, metadata: str = "safe"
+) -> Image.Image:
     """A new image, upright and `scale` times as long on each side, with the alpha and colour profile of the old.
 
-    Threads may call this at once: their tiles are batched together.
+    Its `info["hdanet"]` is the `Choice` of model. Threads may call this at once: their tiles are batched together.
     """
     if not isinstance(image, Image.Image):
         raise TypeError(f"upscale takes a PIL image, not {type(image).__name__}; upscale_file takes a path")
-    options = Options.parse({"scale": scale, "model": model, "metadata": metadata})
-    return pipeline.upscale_image(image, options, shared_engine())
+    options = Options.parse({"scale": scale, "model": model, "strength": strength, "metadata": metadata})
+    spec = shared_catalogue().find(options.model)
+    plan = images.plan_in_memory(in_memory.header_of(image), options, Limits.load(), spec)
+    return pipeline.upscale_image(image, plan, shared_engine())
 
 
 def upscale_file(
@@ -35,17 +42,24 @@ def upscale_file(
     scale: int = 4,
     *,
     overwrite: bool = False,
-    **options: str | int,
-) -> None:
+    **options: str | float,
+) -> Choice:
     """File to file, as the service does it: unlike a PIL image, this keeps every frame and 16-bit colour.
 
-    The target's suffix chooses the format. `options` are the API's: model, output_quality and metadata.
+    The target's suffix chooses the format. `options` are the API's: model, strength, output_quality and metadata.
+    Gives the model that ran, and why.
     """
     source, target = Path(source), Path(target)
     parsed = options_for(source, target, Options.parse({"scale": scale, **options}))
-    plan = images.plan(images.probe(source), parsed, Limits.load())
+    plan = images.plan(images.probe(source), parsed, Limits.load(), shared_catalogue().find(parsed.model))
     with new_file(target, overwrite=overwrite) as unfinished:
-        pipeline.upscale_file(source, unfinished, plan, shared_engine(), Tally())
+        return pipeline.upscale_file(source, unfinished, plan, shared_engine(), Tally())
+
+
+@cache
+def shared_catalogue() -> Catalogue:
+    """The models of `shared_engine`, which can be listed and planned for without starting it."""
+    return Catalogue(EngineSettings.load())
 
 
 def shared_engine() -> "Engine":
@@ -61,4 +75,4 @@ _starting = threading.Lock()
 def _engine(process: int) -> "Engine":  # a forked child has none of its parent's threads, and needs its own
     from hdanet.engine import Engine
 
-    return Engine()
+    return Engine(catalogue=shared_catalogue())

@@ -163,3 +163,16 @@ class HDANet(nn.Module):
 
     def forward(self, image: Tensor) -> Tensor:
         return self.upsample(self.trunk(self.shallow(image)), image)
+
+
+def with_scale(network: HDANet, scale: int) -> HDANet:
+    """A copy for a scale that is no larger: each new pixel is the mean of the old pixels that it covers."""
+    old = network.scale
+    share = torch.eye(old).repeat_interleave(scale, 0).view(scale, old, old).mean(1)
+    mix = torch.block_diag(*[torch.kron(share, share)] * 3)
+    weights = {name: tensor.clone() for name, tensor in network.state_dict().items()}
+    tail = {name: torch.tensordot(mix, weights[name], 1) for name in ("tail.weight", "tail.bias")}
+    with torch.device("meta"):
+        other = HDANet(scale, network.config)
+    other.load_state_dict(weights | tail, assign=True)
+    return other.eval()

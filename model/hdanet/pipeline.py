@@ -1,73 +1,90 @@
 """One job, top to bottom. Any number of threads may run these at once."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from PIL import Image
 
-from hdanet.errors import DamagedImage
 from hdanet.images import in_memory
 from hdanet.images.alpha import replace_hidden_colour
-from hdanet.images.colour import describe_by_profile, to_grey_or_rgb
+from hdanet.images.colour import to_grey_or_rgb
 from hdanet.images.enlarging import Enlarger
 from hdanet.images.fitting import fit_to_format
 from hdanet.images.metadata import select_metadata
 from hdanet.images.orientation import turn_upright
-from hdanet.images.picture import Frame
-from hdanet.images.planning import Plan, check_pixels, choose_model
+from hdanet.images.picture import Frame, LargeFrame, Picture
+from hdanet.images.planning import Plan
 from hdanet.images.readers import read
 from hdanet.images.writers import WRITERS
-from hdanet.options import Options
-from hdanet.settings import Limits
+from hdanet.models import Choice
 from hdanet.tally import Tally
 
 if TYPE_CHECKING:
     from hdanet.engine import Engine
 
+SAMPLED_FRAMES = 6  # of an animation or a TIFF, for `auto`
 
-def upscale_file(source: Path, target: Path, plan: Plan, engine: "Engine", tally: Tally) -> None:
+
+def upscale_file(source: Path, target: Path, plan: Plan, engine: "Engine", tally: Tally) -> Choice:
     """Frames are decoded and enlarged as the writer asks for them. On an error, `target` may be left half written."""
     start, accounted = time.perf_counter(), tally.decode_seconds + tally.inference_seconds
-    tally.expected_pixels = plan.header.pixels * (2 if plan.header.alpha else 1)
-    with closing(Enlarger(engine, plan.model, plan.scale, tally)) as enlarger, target.open("wb") as file:
-        small = _decode(source, plan, tally)
-        large = map(enlarger.enlarge, small)
-        WRITERS[plan.format](file, large, plan)
-    tally.encode_seconds += time.perf_counter() - start - (tally.decode_seconds + tally.inference_seconds - accounted)
-
-
-def upscale_image(image: Image.Image, options: Options, engine: "Engine") -> Image.Image:
-    """The image's current frame, enlarged: L, LA, RGB, RGBA, I;16, I or F, with its profile and metadata in `info`."""
-    header = in_memory.header_of(image)
-    check_pixels(header, options.scale, Limits.load())
-    frame = in_memory.frame_of(image)
-    frame = turn_upright(frame)
-    frame = to_grey_or_rgb(frame)
-    frame = describe_by_profile(frame, png=False)
-    frame = replace_hidden_colour(frame)
-    frame = select_metadata(frame, options.metadata, options.scale, None)
-    with closing(Enlarger(engine, choose_model(header, options), options.scale, Tally())) as enlarger:
-        return in_memory.image_of(enlarger.enlarge(frame), image)
-
-
-def _decode(source: Path, plan: Plan, tally: Tally) -> Iterator[Frame]:
     tally.check()
-    start = time.perf_counter()
-    picture = read(source.read_bytes())
-    if picture.header != plan.header:
-        raise DamagedImage("The file changed after its header was read.")
-    for frame in picture.frames:
-        frame = turn_upright(frame)
-        frame = to_grey_or_rgb(frame)
-        frame = fit_to_format(frame, plan)
-        frame = replace_hidden_colour(frame)
-        frame = select_metadata(frame, plan.options.metadata, plan.scale, plan.format)
-        if plan.header.alpha and frame.alpha is None:
-            tally.expected_pixels -= frame.colour[..., 0].size
-        tally.decode_seconds += time.perf_counter() - start
-        yield frame
+    with tally.decoding():
+        picture = read(data := source.read_bytes())
+        plan = plan.confirmed(picture.header)
+        tally.choice = plan.choice
+        if not tally.choice and plan.header.frames > 1:
+            tally.choice = _choose(_some_frames(read(data), tally), engine, tally)
+    with closing(Enlarger(engine, plan, tally)) as enlarger, target.open("wb") as file:
+        WRITERS[plan.format](file, _steps(picture.frames, plan, engine, enlarger, tally), plan)
+    tally.encode_seconds += time.perf_counter() - start - (tally.decode_seconds + tally.inference_seconds - accounted)
+    assert tally.choice
+    return tally.choice
+
+
+def upscale_image(image: Image.Image, plan: Plan, engine: "Engine") -> Image.Image:
+    """The image's current frame, enlarged: L, LA, RGB, RGBA, I;16, I or F, with its profile and metadata in `info`."""
+    tally = Tally(choice=plan.choice)
+    with closing(Enlarger(engine, plan, tally)) as enlarger:
+        frames = _steps(map(in_memory.frame_of, [image]), plan, engine, enlarger, tally)
+        large = in_memory.image_of(next(frames), image)
+    large.info["hdanet"] = tally.choice
+    return large
+
+
+def _steps(
+    frames: Iterator[Frame], plan: Plan, engine: "Engine", enlarger: Enlarger, tally: Tally
+) -> Iterator[LargeFrame]:
+    for _ in range(plan.header.frames):
         tally.check()
-        start = time.perf_counter()
+        with tally.decoding():
+            frame = _as_shown(next(frames))
+            tally.choice = tally.choice or _choose([frame], engine, tally)
+            frame = fit_to_format(frame, plan)
+            frame = replace_hidden_colour(frame)
+            frame = select_metadata(frame, plan.metadata, plan.size_of(frame.size), plan.format)
+        yield enlarger.enlarge(frame, tally.choice)
+
+
+def _as_shown(frame: Frame) -> Frame:
+    """What `auto` looks at. The output's format has no part in it."""
+    return to_grey_or_rgb(turn_upright(frame))
+
+
+def _choose(frames: Iterable[Frame], engine: "Engine", tally: Tally) -> Choice:
+    start = time.perf_counter()
+    choice = engine.chooser.choose((frame.colour, frame.alpha) for frame in frames)
+    tally.auto_seconds += time.perf_counter() - start
+    return choice
+
+
+def _some_frames(picture: Picture, tally: Tally) -> Iterator[Frame]:
+    """From all over, since the first may be a title or the start of a fade."""
+    wanted = {int((index + 0.5) * picture.header.frames / SAMPLED_FRAMES) for index in range(SAMPLED_FRAMES)}
+    for index, frame in zip(range(max(wanted) + 1), picture.frames, strict=False):
+        tally.check()
+        if index in wanted:
+            yield _as_shown(frame)

@@ -8,6 +8,7 @@ from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, Validati
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from hdanet.errors import ConfigurationError
+from hdanet.types import Precision
 
 
 class EnvironmentSettings(BaseSettings):
@@ -46,10 +47,12 @@ def _check_device(name: str) -> str:
 class EngineSettings(EnvironmentSettings):
     device: Annotated[str, AfterValidator(_check_device)] = "auto"
     """`auto` takes the first GPU if there is one."""
-    precision: Literal["auto", "fp32", "fp16", "bf16"] = "auto"
+    precision: Literal["auto", Precision] = "auto"
     """`auto` is fp16 on a GPU, bf16 on a processor that has it natively, and otherwise fp32."""
     weights_dir: Path | None = None
     """A folder of checkpoints named like `photo-x4.safetensors`, which replace the shipped ones of the same name."""
+    models_dir: Path | None = None
+    """A folder of further models, HDANet's or any that spandrel reads. A file's stem is its id."""
     tile: Annotated[int, Field(ge=96, le=2048, multiple_of=32)] = 640
     """No tile has more pixels than a square of this side. Smaller tiles take less memory, and waste more on overlap."""
     batch_megapixels: PositiveFloat | None = None

@@ -1,7 +1,11 @@
 """The running account of one job."""
 
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+
+from hdanet.models import Choice
 
 
 @dataclass
@@ -11,8 +15,11 @@ class Tally:
     check: Callable[[], None] = lambda: None
     """Called on the job's thread between batches. What it raises stops the job and withdraws its waiting tiles."""
 
+    choice: Choice | None = None
+    """The model that runs, once that is known."""
+
     expected_pixels: int = 0
-    """Input pixels that the engine will be given, over all frames and alpha planes."""
+    """Input pixels that the engine will be given, over all frames, alpha planes and passes."""
     done_pixels: int = 0
     skipped_pixels: int = 0
     """Those of `done_pixels` that were flat and never met the network."""
@@ -21,6 +28,8 @@ class Tally:
     tiles: int = 0
 
     decode_seconds: float = 0
+    auto_seconds: float = 0
+    """The part of `decode_seconds` that went to choosing a model."""
     inference_seconds: float = 0
     """Time spent waiting for the engine, other jobs' turns included."""
     gpu_seconds: float = 0
@@ -30,3 +39,9 @@ class Tally:
     @property
     def progress(self) -> float:
         return min(1, self.done_pixels / self.expected_pixels) if self.expected_pixels else 0
+
+    @contextmanager
+    def decoding(self) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        self.decode_seconds += time.perf_counter() - start

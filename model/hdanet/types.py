@@ -7,9 +7,10 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 Scale = Literal[2, 3, 4]
-Model = Literal["clean", "photo"]
+ShippedModel = Literal["clean", "photo", "restore", "graphics"]
+Precision = Literal["fp32", "fp16", "bf16"]
 SCALES: tuple[Scale, ...] = get_args(Scale)
-MODELS: tuple[Model, ...] = get_args(Model)
+MODELS: tuple[ShippedModel, ...] = get_args(ShippedModel)
 
 Pixels: TypeAlias = "NDArray[np.unsignedinteger[Any]]"
 """(height, width, channels), uint8 or uint16, using the type's full range."""

@@ -21,7 +21,7 @@ def _host_name(address: str) -> str:
         return "malformed.invalid"
 
 
-class Door:
+class Auth:
     def __init__(self, settings: GatewaySettings) -> None:
         self._digests = [sha256(key.get_secret_value().encode()).digest() for key in settings.api_keys]
         self._any_host = settings.allow_anonymous

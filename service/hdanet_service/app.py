@@ -17,7 +17,7 @@ from starlette.routing import Match
 from hdanet_service import contract, routes
 from hdanet_service.gateway import Gateway
 from hdanet_service.metrics import GatewayMetrics
-from hdanet_service.middleware import Frame
+from hdanet_service.middleware import RequestMiddleware
 from hdanet_service.problems import Refusal, documented
 from hdanet_service.views import Health, Readiness
 
@@ -63,7 +63,7 @@ async def metrics(request: Request) -> Response:
     """The whole fleet's, and this gateway's own requests. It needs a key only if HDANET_PRIVATE_METRICS is set."""
     gateway: Gateway = request.app.state.gateway
     if gateway.settings.private_metrics:
-        gateway.door.owner(request.headers)
+        gateway.auth.owner(request.headers)
     return Response(await asyncio.to_thread(request.app.state.metrics.render), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
@@ -93,7 +93,7 @@ def create_app(gateway: Gateway) -> FastAPI:
     app.include_router(routes.router)
     app.include_router(operations)
     app.mount("/static", StaticFiles(directory=_STATIC, check_dir=False))
-    app.add_middleware(Frame, door=gateway.door, metrics=app.state.metrics)
+    app.add_middleware(RequestMiddleware, auth=gateway.auth, metrics=app.state.metrics)
     if origins := gateway.settings.allowed_origins:  # Outermost, so that a page can read refusals too.
         app.add_middleware(CORSMiddleware, origins, allow_methods=["*"], allow_headers=["*"], expose_headers=["*"])
     generate = app.openapi

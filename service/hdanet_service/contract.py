@@ -54,9 +54,11 @@ _EVERYWHERE = {
     "unauthorized": "Send an API key, as a Bearer token or in X-API-Key.",
     "foreign_site": "A page of another site needs its origin in HDANET_ALLOWED_ORIGINS.",
     "redis_unavailable": "Redis does not answer.",
-    "incompatible_job": "The job's record has format 2, and this release reads format 1.",
 }
-_OF_A_JOB = _EVERYWHERE | {"job_not_found": "There is no such job. It may have expired or been deleted."}
+_OF_A_JOB = _EVERYWHERE | {
+    "job_not_found": "There is no such job. It may have expired or been deleted.",
+    "incompatible_job": "The job's record has format 3, and this release reads up to 2.",
+}
 _OF_A_RESULT = _OF_A_JOB | {
     "job_failed": "The job failed (deadline_exceeded): The job ran for longer than the limit of 3600 seconds.",
     "job_canceled": "The job was canceled, so it has no result.",
@@ -64,6 +66,7 @@ _OF_A_RESULT = _OF_A_JOB | {
     "store_unavailable": "The disk is full.",
 }
 
+MODELS_RESPONSES = documented(**_EVERYWHERE)
 JOB_RESPONSES = documented(**_OF_A_JOB)
 WAIT_REQUEST = {"parameters": [_PREFER]}
 
@@ -118,6 +121,7 @@ UPSCALE_RESPONSES: Responses = {
         too_many_pixels="The result has 768 megapixels; the limit is 400.",
         unsuitable_format="JPEG holds one frame, and the image has 12.",
         idempotency_key_reused="This Idempotency-Key was already used with another image or other options.",
+        no_worker="No worker is ready, and until one is, model must be one of auto, clean, photo, restore, graphics.",
         queue_full="The queue is full: 1000 jobs are waiting, and the limit is 1000.",
         store_full="Uploads and results would take 50012 MB, and the limit is 50000 MB.",
     ),

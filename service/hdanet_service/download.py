@@ -43,7 +43,7 @@ async def send_result(request: Request, record: Record, store: Store, headers: d
     headers |= {"Content-Disposition": _disposition(record.order.download_name), "Content-Length": str(stop - start)}
     if part:
         headers["Content-Range"] = f"bytes {start}-{stop - 1}/{result.bytes}"
-    status, media_type = 206 if part else 200, record.order.media_type
+    status, media_type = 206 if part else 200, record.order.plan.media_type
 
     head = request.method == "HEAD"
     chunks = store.read(result.file, result.bytes, start, start + 1 if head else stop)

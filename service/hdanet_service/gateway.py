@@ -13,7 +13,8 @@ from starlette.requests import ClientDisconnect, Request
 from structlog.contextvars import bind_contextvars, get_contextvars
 
 from hdanet import images
-from hdanet.api import Input, Picture
+from hdanet.errors import InvalidOption
+from hdanet.models import SHIPPED, ModelSpec, find_model
 from hdanet.options import OutputFormat
 from hdanet.settings import Limits
 from hdanet_jobs.errors import KeyReused, QueueFull, RedisAway, StoreAway
@@ -21,18 +22,18 @@ from hdanet_jobs.janitor import Janitor
 from hdanet_jobs.ledger import Bounds, Ledger
 from hdanet_jobs.record import Order, Record, upload_file
 from hdanet_jobs.store import open_store
-from hdanet_service.access import Door
+from hdanet_service.access import Auth
 from hdanet_service.problems import Refusal
 from hdanet_service.settings import GatewaySettings
 from hdanet_service.upload import Upload
-from hdanet_service.waiting import Bell
+from hdanet_service.waiting import JobEvents
 
 
 class Gateway:
     def __init__(self, settings: GatewaySettings, limits: Limits) -> None:
         self.settings, self._limits = settings, limits
         self.ledger, self.store = Ledger(settings), open_store(settings)
-        self.door, self.bell = Door(settings), Bell(self.ledger)
+        self.auth, self.events = Auth(settings), JobEvents(self.ledger)
         self._janitor = Janitor(settings, self.ledger, self.store)
         self._bounds = Bounds(settings.max_queued, settings.max_stored_mb * 1e6)
         # Some formats' headers can only be read with the whole file in memory.
@@ -43,7 +44,7 @@ class Gateway:
     async def running(self) -> AsyncIterator[None]:
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(64))
         stop = threading.Event()
-        self.bell.start(stop)
+        self.events.start(stop)
         self._janitor.start(stop)
         try:
             yield
@@ -55,7 +56,7 @@ class Gateway:
         job_id, key = secrets.token_hex(16), request.headers.get("idempotency-key")
         upload = Upload(request, self.store.scratch / job_id, self._limits.max_upload_mb * 1e6, hashed=bool(key))
         await asyncio.to_thread(self._check_room, owner, key)
-        with self.bell.watch(job_id) as ended:
+        with self.events.watch(job_id) as ended:
             try:
                 await upload.receive(self.settings.upload_timeout_seconds)
                 record = await asyncio.to_thread(self._enqueue, job_id, owner, upload, key, accepted)
@@ -79,13 +80,14 @@ class Gateway:
 
     def _enqueue(self, job_id: str, owner: str, upload: Upload, key: str | None, accepted: list[str]) -> Record:
         upload.flush()
-        order = self._order(upload, accepted)
+        spec = self._find_model(upload.options.model)
+        order = self._order(upload, spec, accepted)
         self.store.put(upload_file(job_id), upload.path)
         self.store.discard_scratch(job_id)
         retention = self.settings.retention_hours * 3600
         # If Redis goes away here it may have taken the job, so the file stays. If it has not, the sweep finds it.
         try:
-            record = self.ledger.submit(job_id, owner, order, self._bounds, retention, key, upload.fingerprint)
+            record = self.ledger.submit(job_id, owner, order, spec, self._bounds, retention, key, upload.fingerprint)
         except (QueueFull, KeyReused):
             self._janitor.discard([upload_file(job_id)])
             raise
@@ -93,33 +95,38 @@ class Gateway:
             self._janitor.discard([upload_file(job_id)])
         return record
 
-    def _order(self, upload: Upload, accepted: list[str]) -> Order:
+    def _find_model(self, name: str) -> ModelSpec:
+        """Every worker has the shipped models, so their jobs can wait for one to come."""
+        if spec := SHIPPED.get("restore" if name == "auto" else name):
+            return spec
+        fleet = self.ledger.fleet()
+        try:
+            return find_model(name, [*SHIPPED.values(), *fleet.models])
+        except InvalidOption as error:
+            if fleet.ready_workers:
+                raise
+            raise Refusal("no_worker", f"No worker is ready, and until one is, {error}") from None
+
+    def _order(self, upload: Upload, spec: ModelSpec, accepted: list[str]) -> Order:
         with self._large_probes if upload.size > 4e6 else nullcontext():
             header = images.probe(upload.path)
         options = upload.options
-        plan = images.plan(header, options, self._limits)
+        plan = images.plan(header, options, self._limits, spec)
         if options.output_format == "auto" and not {plan.media_type, "image/*", "*/*"} & set(accepted):
             formats = (media_type.removeprefix("image/") for media_type in accepted)
             if named := next((name for name in formats if name in get_args(OutputFormat)), None):
                 options = options.model_copy(update={"output_format": named})
-                plan = images.plan(header, options, self._limits)
+                plan = images.plan(header, options, self._limits, spec)
         return Order(
             request_id=get_contextvars()["request_id"],
-            options=options,
-            limits=self._limits.model_dump(),
-            input=Input(width=header.width, height=header.height, format=header.format, frames=header.frames),
-            upload_bytes=upload.size,
+            options=upload.options.model_dump(),
+            plan=plan,
             store=self.store.place,
-            scale=plan.scale,
-            model=plan.model,
-            output=Picture(width=plan.width, height=plan.height, format=plan.format),
-            media_type=plan.media_type,
             download_name=images.download_name(upload.name, plan),
-            memory_bytes=plan.memory_bytes,
         )
 
     async def get(self, request: Request, job_id: str, owner: str, wait_seconds: float) -> Record:
-        with self.bell.watch(job_id) as ended:
+        with self.events.watch(job_id) as ended:
             record = await asyncio.to_thread(self.ledger.get, job_id, owner)
             return await self._wait(request, record, owner, ended, wait_seconds)
 
@@ -135,14 +142,14 @@ class Gateway:
         deadline = time.monotonic() + seconds
         hang_up = asyncio.create_task(notice_hang_up())
         try:
-            while not (record.ended or self.bell.closing) and (left := deadline - time.monotonic()) > 0:
+            while not (record.ended or self.events.closing) and (left := deadline - time.monotonic()) > 0:
                 with suppress(TimeoutError):
                     async with asyncio.timeout(left):
                         await ended.wait()
                 if hang_up.done():
                     raise ClientDisconnect
                 ended.clear()
-                with suppress(RedisAway):  # The job is safe, and the bell rings when Redis is back.
+                with suppress(RedisAway):  # The job is safe, and waiters are woken when Redis is back.
                     record = await asyncio.to_thread(self.ledger.get, record.id, owner)
         finally:
             hang_up.cancel()

@@ -14,7 +14,7 @@ from structlog.contextvars import bind_contextvars, clear_contextvars
 from hdanet.errors import HDANetError
 from hdanet_jobs.errors import Unavailable
 from hdanet_jobs.logs import log
-from hdanet_service.access import Door
+from hdanet_service.access import Auth
 from hdanet_service.metrics import GatewayMetrics
 from hdanet_service.problems import problem_response
 
@@ -72,9 +72,9 @@ class _Exchange:
         await self._send(message)
 
 
-class Frame:
-    def __init__(self, app: ASGIApp, door: Door, metrics: GatewayMetrics) -> None:
-        self._app, self._door, self._metrics = app, door, metrics
+class RequestMiddleware:
+    def __init__(self, app: ASGIApp, auth: Auth, metrics: GatewayMetrics) -> None:
+        self._app, self._auth, self._metrics = app, auth, metrics
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -83,7 +83,7 @@ class Frame:
         clear_contextvars()
         bind_contextvars(request_id=exchange.id)
         try:
-            self._door.refuse_foreign_pages(scope["method"], exchange.headers)
+            self._auth.refuse_foreign_pages(scope["method"], exchange.headers)
             await self._app(scope, exchange.receive, exchange.send)
         except ClientDisconnect:
             pass

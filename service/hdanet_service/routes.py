@@ -8,7 +8,7 @@ from fastapi import APIRouter, Path, Request, Response
 from starlette.responses import RedirectResponse
 from structlog.contextvars import bind_contextvars
 
-from hdanet.api import Job
+from hdanet.api import Job, Model, Models
 from hdanet_jobs.record import Record
 from hdanet_service import contract
 from hdanet_service.download import send_result
@@ -25,7 +25,7 @@ def _enter(request: Request, job_id: str = "") -> tuple[Gateway, str]:
     gateway: Gateway = request.app.state.gateway
     if re.fullmatch("[0-9a-f]{32}", job_id):
         bind_contextvars(job_id=job_id)
-    return gateway, gateway.door.owner(request.headers)
+    return gateway, gateway.auth.owner(request.headers)
 
 
 def _view(request: Request, record: Record) -> Job:
@@ -108,3 +108,12 @@ async def delete_job(request: Request, id: JobId) -> None:
     """Stops the job if it is under way, and removes it and its files."""
     gateway, owner = _enter(request, id)
     await asyncio.to_thread(gateway.delete, id, owner)
+
+
+@router.head("/models", include_in_schema=False)
+@router.get("/models", summary="List the models", responses=contract.MODELS_RESPONSES)
+async def list_models(request: Request) -> Models:
+    """Each model that a ready worker has. `auto` chooses among the shipped four."""
+    gateway, _ = _enter(request)
+    fleet = await asyncio.to_thread(gateway.ledger.fleet)
+    return Models(results=[Model(**spec.model_dump()) for spec in fleet.models])

@@ -17,7 +17,7 @@ def run(settings: GatewaySettings, listener: socket.socket) -> None:
 
     class Server(uvicorn.Server):
         async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-            gateway.bell.close()
+            gateway.events.close()
             await super().shutdown(sockets)
 
     config = uvicorn.Config(

@@ -15,6 +15,7 @@ from hdanet.options import Options
 from hdanet_jobs.store import disk_errors
 from hdanet_service.problems import Refusal
 
+_FIRST_OPTIONS = ("scale", "model", "output_format", "output_quality", "metadata")
 _FORM_BYTES = 1 << 16
 """Room in a multipart body for all that is not the image."""
 _FIELD_BYTES = 1000
@@ -49,7 +50,10 @@ class Upload:
     @property
     def fingerprint(self) -> str:
         """The same for the same image and options, however they were sent or spelt."""
-        return sha256(self._hash.digest() + self.options.model_dump_json().encode()).hexdigest() if self._hash else ""
+        # Fingerprints are stored, so an option that was added since the first release counts only where it is used.
+        unused = {name for name in Options.model_fields if name not in _FIRST_OPTIONS and not self.options.uses(name)}
+        options = self.options.model_dump_json(exclude=unused).encode()
+        return sha256(self._hash.digest() + options).hexdigest() if self._hash else ""
 
     def _too_large(self, size: str) -> TooManyBytes:
         limit = f"{self._max_bytes:,.0f} bytes ({self._max_bytes / 1e6:g} MB)"

@@ -4,7 +4,8 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from hdanet.api import Job, Output, Urls
+from hdanet.api import Input, Job, Output, Urls
+from hdanet.options import Options
 from hdanet_jobs.record import Record
 
 _EXAMPLE_URL = "/v1/jobs/6f1c0a9e4b7d42c8a35e90d17b2f8c64"
@@ -13,14 +14,18 @@ JOB_EXAMPLE: dict[str, Any] = {
     "status": "succeeded",
     "progress": 1.0,
     "error": None,
+    "options": Options().model_dump(),
     "input": {"width": 960, "height": 540, "format": "jpeg", "frames": 1},
     "scale": 4,
-    "model": "photo",
+    "model": "restore",
+    "strength": 0.75,
+    "model_reason": "It has noise of about 4 levels.",
     "output": {"width": 3840, "height": 2160, "format": "jpeg", "bytes": 1630000},
     "metrics": {
         "device": "cpu",
         "queue_seconds": 0.002,
         "decode_seconds": 0.01,
+        "auto_seconds": 0.003,
         "inference_seconds": 4.9,
         "gpu_seconds": 0,
         "encode_seconds": 0.04,
@@ -37,13 +42,17 @@ JOB_EXAMPLE: dict[str, Any] = {
 
 
 def job_of(record: Record, root_path: str) -> Job:
-    order, result, url = record.order, record.result, f"{root_path}/v1/jobs/{record.id}"
+    plan, result, url = record.order.plan, record.result, f"{root_path}/v1/jobs/{record.id}"
+    header, choice = plan.header, record.choice or plan.choice
     return Job(
         **dict(record),
-        input=order.input,
-        scale=order.scale,
-        model=order.model,
-        output=Output(**dict(order.output), bytes=result.bytes if result else None),
+        options=record.order.options,
+        input=Input(width=header.width, height=header.height, format=header.format, frames=header.frames),
+        scale=plan.scale,
+        model=choice.model if choice else plan.model,
+        strength=choice.strength if choice else None,
+        model_reason=choice.reason if choice else None,
+        output=Output(width=plan.width, height=plan.height, format=plan.format, bytes=result.bytes if result else None),
         metrics=result.metrics if result else None,
         urls=Urls(get=url, result=f"{url}/result", cancel=f"{url}/cancel"),
     )

@@ -9,7 +9,7 @@ from hdanet_jobs.janitor import repeat
 from hdanet_jobs.ledger import ENDED_CHANNEL, Ledger, redis_errors
 
 
-class Bell:
+class JobEvents:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         self._waiting: dict[str, set[asyncio.Event]] = {}
@@ -26,16 +26,16 @@ class Bell:
                     if message and not stop.is_set():
                         # After each (re)subscription everyone looks again: an ending may have passed unheard.
                         job_id = message["data"].decode() if message["type"] == "message" else None
-                        loop.call_soon_threadsafe(self._ring, job_id)
+                        loop.call_soon_threadsafe(self._wake, job_id)
 
         repeat(listen_for_endings, 0.2, stop)
 
     def close(self) -> None:
         """The gateway is stopping: each waiting request answers with its job as it stands."""
         self.closing = True
-        self._ring(None)
+        self._wake(None)
 
-    def _ring(self, job_id: str | None) -> None:
+    def _wake(self, job_id: str | None) -> None:
         for events in [self._waiting.get(job_id, set())] if job_id else self._waiting.values():
             for event in events:
                 event.set()

@@ -1,10 +1,12 @@
-"""Inputs for the engine, and the network run plainly, to hold its results against."""
+"""Inputs for the engine, and the network run plainly on a whole picture, to hold its results against."""
 
 import numpy as np
 import torch
 from PIL import Image
 
 from hdanet import checkpoints
+from hdanet.engine import finish
+from hdanet.models import SHIPPED
 
 
 def texture(height, width, seed=0, channels=3):
@@ -22,8 +24,9 @@ def untiled(pixels, model="clean", scale=2, network=None):
     network = network or checkpoints.load(checkpoints.locate(model, scale))
     height, width, _ = pixels.shape
     padded = np.pad(pixels, ((0, -height % 32), (0, -width % 32), (0, 0)), "symmetric")
-    large = network(torch.from_numpy(padded)[None].permute(0, 3, 1, 2) / 255)[0, :, : height * scale, : width * scale]
-    return (large.clamp(0, 1) * 255).round().byte().permute(1, 2, 0).numpy()
+    small = torch.from_numpy(padded)[None]
+    levels, _ = finish.to_levels(network(image := finish.to_image(small)), image, small, SHIPPED[model])
+    return levels[0, :, : height * scale, : width * scale].permute(1, 2, 0).numpy()
 
 
 def gap(a, b, margin=0):

@@ -14,10 +14,10 @@ class Gate:
     def __init__(self, engine):
         self.batches, self.opened, forward = [], threading.Event(), engine.runner.forward
 
-        def held(network, tiles):
+        def held(backend, network, tiles):
             self.batches.append([tile.shape[:2] for tile in tiles])
             assert self.opened.wait(60)
-            return forward(network, tiles)
+            return forward(backend, network, tiles)
 
         engine.runner.forward = held
 
@@ -45,7 +45,7 @@ def test_jobs_share_a_batch_and_keep_their_own_results(make_engine):
 
 
 def test_jobs_take_turns(make_engine):
-    gate = Gate(engine := make_engine(tile=96, batch_megapixels=0.001))  # one lane, a tile at a time
+    gate = Gate(engine := make_engine(tile=96, batch_megapixels=0.001))  # one feeder, a tile at a time
     with ThreadPoolExecutor(2) as pool:
         start(pool, engine, texture(96, 32 + 64 * 6))
         start(pool, engine, texture(64, 64))
@@ -56,7 +56,7 @@ def test_jobs_take_turns(make_engine):
 def test_a_thumbnail_does_not_wait_for_a_large_tile(make_engine):
     engine, release = make_engine(), threading.Event()
     forward = engine.runner.forward
-    engine.runner.forward = lambda network, tiles: (len(tiles[0]) < 100 or release.wait(60)) and forward(network, tiles)
+    engine.runner.forward = lambda *batch: (len(batch[-1][0]) < 100 or release.wait(60)) and forward(*batch)
     with ThreadPoolExecutor(1) as pool:
         large = start(pool, engine, texture(288, 288))
         enlarged(engine, texture(64, 64))

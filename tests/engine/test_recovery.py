@@ -10,11 +10,11 @@ def limit_memory(engine, most_pixels, error):
     """Gives the list of attempts, as (tiles, pixels of each)."""
     attempts, forward = [], engine.runner.forward
 
-    def limited(network, tiles):
+    def limited(backend, network, tiles):
         attempts.append((len(tiles), tiles[0][..., 0].size))
         if len(tiles) * tiles[0][..., 0].size > most_pixels:
             raise error
-        return forward(network, tiles)
+        return forward(backend, network, tiles)
 
     engine.runner.forward = limited
     return attempts

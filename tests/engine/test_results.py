@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from PIL import Image, ImageDraw
 
 from hdanet import checkpoints
-from hdanet.engine.cpu import runner
+from hdanet.engine import runner
 from hdanet.network import Config, HDANet
 from hdanet.tally import Tally
 from hdanet.types import MODELS, SCALES

@@ -4,6 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hdanet.engine import tiling
+from hdanet.models import SHIPPED
 from hdanet.settings import EngineSettings
 
 
@@ -25,7 +26,7 @@ def test_tiles_and_flat_colour_make_up_the_whole_picture(size, blots, side, chan
         return x.repeat(scale, 0).repeat(scale, 1)
 
     strips, covered = [], np.zeros(size, int)
-    for band in tiling.plan(pixels, side**2):
+    for band in tiling.plan(pixels, SHIPPED["clean"], side**2):
         strips.append(tiling.flat_strip(pixels, band, scale))
         for tile in band.tiles:
             assert tile.area <= side**2
@@ -42,7 +43,7 @@ def test_tiles_and_flat_colour_make_up_the_whole_picture(size, blots, side, chan
 
 def waste(height, width):
     stripes = np.broadcast_to(np.arange(width, dtype=np.uint8)[:, None], (height, width, 1))
-    bands = tiling.plan(stripes, EngineSettings().tile ** 2)
+    bands = tiling.plan(stripes, SHIPPED["clean"], EngineSettings().tile ** 2)
     return 1 - height * width / sum(tile.area for band in bands for tile in band.tiles)
 
 

@@ -10,9 +10,13 @@ import numpy as np
 import pyvips
 from PIL import Image, ImageCms, ImageSequence
 
+from hdanet.auto.chooser import Chooser
+from hdanet.models.catalogue import Catalogue
+from hdanet.settings import EngineSettings
 from tests.programs import program
 
 FORMATS = ["png", "jpeg", "webp", "avif", "tiff", "gif"]
+CHOOSER = Chooser()
 SRGB = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
 
 
@@ -22,8 +26,9 @@ class Repeater:
     def __init__(self):
         self.calls = []
         self.running = 0
+        self.catalogue, self.chooser = Catalogue(EngineSettings()), CHOOSER
 
-    def enlarge(self, pixels, model, scale, tally):
+    def enlarge(self, pixels, model, scale, tally, strength):
         self.calls.append((pixels, model))
         self.running += 1
         try:

@@ -2,16 +2,21 @@
 
 import numpy as np
 import pytest
-from PIL import ExifTags, Image, ImageCms, ImageOps
+from PIL import Image, ImageCms, ImageOps
 
 from hdanet.errors import DamagedImage, InputError, TooManyPixels
+from hdanet.images import plan_in_memory
+from hdanet.images.in_memory import header_of
+from hdanet.models import SHIPPED
 from hdanet.options import Options
 from hdanet.pipeline import upscale_image
+from hdanet.settings import Limits
 from tests.images.support import SRGB, Repeater, animation, distance, encode, noise, opened, pixels_of, repeated, scene
 
 
 def upscale(image, engine=None):
-    return upscale_image(image, Options(scale=2), engine or Repeater())
+    plan = plan_in_memory(header_of(image), Options(scale=2), Limits.load(), SHIPPED["restore"])
+    return upscale_image(image, plan, engine or Repeater())
 
 
 @pytest.mark.parametrize(
@@ -58,21 +63,6 @@ def test_the_result_is_upright_and_described(kind):
     assert result.info.get("dpi") == image.info.get("dpi")
     assert result.getexif()[33432] == "(c) Ann"
     assert not {274, 0x8825} & set(result.getexif())
-
-
-def from_a_camera():
-    """With EXIF in place of the JFIF segment."""
-    (exif := Image.Exif())[ExifTags.Base.YCbCrPositioning] = 1
-    data = encode(scene(), "jpeg", exif=exif)
-    assert data[6:10] == b"JFIF"
-    return data[:2] + data[20:]
-
-
-@pytest.mark.parametrize("step", [lambda image: image, lambda image: image.convert("RGB"), ImageOps.exif_transpose])
-@pytest.mark.parametrize(("kind", "model"), [("jpeg", "photo"), ("camera", "photo"), ("png", "clean")])
-def test_the_model_follows_the_format_also_once_pillow_has_forgotten_it(kind, model, step):
-    upscale(step(opened(from_a_camera() if kind == "camera" else encode(scene(), kind))), engine := Repeater())
-    assert [call[1] for call in engine.calls] == [model]
 
 
 def test_an_animation_gives_its_current_frame():

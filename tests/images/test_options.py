@@ -16,6 +16,10 @@ from hdanet.options import Options
         ("scale", "", 4),
         ("scale", None, 4),
         ("model", " Photo", "photo"),
+        ("model", "4", "4"),
+        ("strength", " 0.504", 0.5),
+        ("strength", 0, 0),
+        ("strength", "", None),
         ("output_format", "JPG", "jpeg"),
         ("output_format", "tif\n", "tiff"),
         ("output_quality", " 80.0", 80),
@@ -33,9 +37,11 @@ def test_spellings(name, spelling, value):
         ({"scale": "2.5"}, "scale must be one of 2, 3, 4, not '2.5'"),
         ({"scale": "x2x"}, "not 'x2x'"),
         ({"output_format": "bmp"}, "auto, png, jpeg, webp, avif, tiff, gif, not 'bmp'"),
+        *(({"strength": value}, "strength must be a number from 0 to 1") for value in (1.5, -1, "nan", "50%", True)),
+        ({"strength": 0.5, "model": "clean"}, "strength belongs to the model restore, and the model is 'clean'"),
         ({"output_quality": 0}, "from 1 to 100, not 0"),
         ({"output_quality": True}, "from 1 to 100, not True"),
-        ({"format": "png"}, "Unknown option 'format': the options are scale, model, output_format"),
+        ({"format": "png"}, "Unknown option 'format': the options are scale, model, strength, output_format"),
     ],
 )
 def test_a_fault_names_the_option_the_value_and_what_is_allowed(values, message):

@@ -17,22 +17,22 @@ def plan_for(kind="jpeg", width=100, height=100, file_bytes=1000, options=None, 
 
 
 @pytest.mark.parametrize(
-    ("kind", "saving", "output", "model"),
+    ("kind", "saving", "output"),
     [
-        ("png", {}, "png", "clean"),
-        ("bmp", {}, "png", "clean"),
-        ("gif", {}, "png", "clean"),
-        ("jpeg", {}, "jpeg", "photo"),
-        ("avif", {}, "avif", "photo"),
-        ("webp", {}, "webp", "photo"),
-        ("webp", {"lossless": True}, "webp", "clean"),
-        ("tiff", {}, "tiff", "clean"),
-        ("tiff", {"compression": "jpeg"}, "tiff", "photo"),
+        ("png", {}, "png"),
+        ("bmp", {}, "png"),
+        ("gif", {}, "png"),
+        ("jpeg", {}, "jpeg"),
+        ("avif", {}, "avif"),
+        ("webp", {}, "webp"),
+        ("webp", {"lossless": True}, "webp"),
+        ("tiff", {}, "tiff"),
+        ("tiff", {"compression": "jpeg"}, "tiff"),
     ],
 )
-def test_auto_follows_the_input(planned, kind, saving, output, model):
+def test_the_format_follows_the_input(planned, kind, saving, output):
     job = planned(encode(scene(), kind, **saving))
-    assert (job.header.format, job.format, job.model, job.width, job.height) == (kind, output, model, 96, 64)
+    assert (job.header.format, job.format, job.width, job.height) == (kind, output, 96, 64)
 
 
 def test_auto_gives_png_where_the_inputs_format_would_lose_something():

@@ -35,7 +35,7 @@ def reference(path, header):
         return [pixels_of(path.read_bytes())]
     steps = ["-coalesce"] if header.format == "gif" else ["-auto-orient", "-colorspace", "sRGB"]
     raw = np.frombuffer(magick(path, *steps, "-depth", 8, "rgba:-"), np.uint8)
-    sizes = header.unlike_pages or header.sizes * header.frames
+    sizes = header.unlike_pages or (header.size,) * header.frames
     pages = np.split(raw, np.cumsum([4 * w * h for w, h in sizes]))
     return [page.reshape(h, w, 4) for page, (w, h) in zip(pages, sizes, strict=False)]
 

@@ -19,7 +19,7 @@ def rig():
     real, hold = job.upscale_file, Path(os.environ["HDANET_DATA_DIR"], "hold")
 
     def upscale_file(source, target, plan, engine, tally):
-        cue = plan.options.output_quality
+        cue = plan.output_quality
         if cue == KILLS:
             os.kill(os.getpid(), signal.SIGKILL)
         if cue == BREAKS_DEVICE:
@@ -35,7 +35,9 @@ def rig():
                 if cue == HELD:
                     tally.check()
             target.unlink(missing_ok=True)
-        real(source, target, plan, engine, dataclasses.replace(tally, check=lambda: None) if cue == DEAF else tally)
+        return real(
+            source, target, plan, engine, dataclasses.replace(tally, check=lambda: None) if cue == DEAF else tally
+        )
 
     job.upscale_file = upscale_file
     worker.STUCK_SECONDS = 3

@@ -123,19 +123,17 @@ def test_no_job_outlasts_its_deadline_even_if_that_takes_the_worker(stack):
 
 def test_a_job_that_cannot_run_fails_with_its_cause_but_a_broken_device_ends_the_worker(stack):
     stack.add_gateway()
-    lost, newer, vast = (submit(stack) for _ in range(3))
+    lost, vast = (submit(stack) for _ in range(2))
     files_of(stack, lost)[0].write_bytes(b"")
     with stack.connect_redis() as redis:
-        redis.hset(record(newer), "version", 2)
         order = json.loads(redis.hget(record(vast), "order"))
-        redis.hset(record(vast), "order", json.dumps(order | {"memory_bytes": 10**15}))
+        redis.hset(record(vast), "order", json.dumps(order | {"plan": order["plan"] | {"memory_bytes": 10**15}}))
         worker = rigged(stack)
         assert [ending(stack, job)["error"]["code"] for job in (lost, vast)] == ["file_lost", "out_of_memory"]
-        assert "incompatible_job" in redis.hget(record(newer), "error")
     job = submit(stack, output_quality=BREAKS_DEVICE)
     assert worker.popen.wait(60) == 1
     assert status(stack, job) == "queued"
-    assert counted(stack) == {"failed": 3, "crash": 1}
+    assert counted(stack) == {"failed": 2, "crash": 1}
 
 
 def test_only_a_jobs_last_try_waits_without_end_for_an_empty_worker(stack):

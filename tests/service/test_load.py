@@ -10,11 +10,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from hdanet.budget import SIZE_CLASSES, Budget, Share
 from hdanet.images import plan, probe
+from hdanet.machine import memory_limit
 from hdanet.options import Options
 from hdanet.settings import Limits
-from hdanet_jobs.record import LANES
-from hdanet_worker.memory import Budget, Share, memory_limit
 from tests.service import rigged_worker
 from tests.service.helpers import WAIT, blank, ending, holding, picture, post, refusal, running, status, submit
 from tests.service.rigged_worker import HELD
@@ -102,14 +102,18 @@ def admitted(budget, share):
 
 
 @given(
-    st.lists(st.tuples(st.sampled_from(list(LANES)), st.integers(1, 750), st.sampled_from([0, 0, 0, 1]), st.booleans()))
+    st.lists(
+        st.tuples(
+            st.sampled_from(list(SIZE_CLASSES)), st.integers(1, 750), st.sampled_from([0, 0, 0, 1]), st.booleans()
+        )
+    )
 )
 def test_running_jobs_never_exceed_the_budget(steps):
     budget, inside = Budget(1000), []
-    for lane, size, alone, release in steps:
+    for size_class, size, alone, release in steps:
         if release and inside:
             budget.release(inside.pop(0))
-        share = Share(lane, size, bool(alone))
+        share = Share(size_class, size, bool(alone))
         if admitted(budget, share):
             inside.append(share)
         assert inside, "an empty worker takes any job"

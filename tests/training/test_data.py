@@ -15,12 +15,13 @@ from PIL import Image
 
 from hdanet import scoring
 from hdanet.errors import InputError
+from hdanet.folders import read_rgb
 from hdanet.training import corpus as corpus_module
 from hdanet.training.corpus import Corpus
 from hdanet.training.crops import training_crop
-from hdanet.training.graphics import graphics_pair
 from hdanet.training.jpeg import Jpeg
 from hdanet.training.pairs import Pairs
+from hdanet.training.pixel_sharp import pixel_sharp_pair
 from hdanet.training.pool import Pool
 from tests.training.samples import fill, recipe, scene, truncate
 
@@ -64,17 +65,17 @@ def test_every_batch_holds_pixel_sharp_pairs_from_the_first(pictures, model):
             small, large = pairs.at(step)
             assert len(small) == len(large) == 22
             for target in large[20:]:
-                assert any(np.array_equal(pixels(target), stored) for stored in pool.graphics_targets)
+                assert any(np.array_equal(pixels(target), stored) for stored in pool.sharp_targets)
 
 
 def test_graphics_hold_the_contrast_that_photographs_lack():
-    inputs = [np.asarray(graphics_pair(scene(0), 32, 2, Random(seed))[0], int) for seed in range(60)]
+    inputs = [np.asarray(pixel_sharp_pair(scene(0), 32, 2, Random(seed))[0], int) for seed in range(60)]
     assert sum(np.abs(np.diff(small, axis=0)).max() == 255 for small in inputs) > 15
 
 
 @given(st.integers(0, 10**6), st.sampled_from([2, 3, 4]))
 def test_a_graphics_target_shrinks_to_about_its_input(seed, scale):
-    small, large = graphics_pair(scene(0), 32, scale, Random(seed))
+    small, large = pixel_sharp_pair(scene(0), 32, scale, Random(seed))
     assert (small.mode, small.size, large.mode, large.size) == ("RGB", (32, 32), "RGB", (32 * scale,) * 2)
     assert np.abs(np.asarray(large.reduce(scale), int) - np.asarray(small)).mean() < 45
 
@@ -104,7 +105,7 @@ def test_a_batch_does_not_depend_on_the_steps_before_it(pictures):
 
 def test_a_large_folder_passes_through_a_pool_of_fixed_size(tmp_path, monkeypatch):
     read = []
-    monkeypatch.setattr(corpus_module, "read_rgb", lambda path: read.append(path) or scoring.read_rgb(path))
+    monkeypatch.setattr(corpus_module, "read_rgb", lambda path: read.append(path) or read_rgb(path))
     chosen = recipe(steps=1000, refresh=2)
     corpus = Corpus(fill(tmp_path, 30), chosen, print)
     assert read == corpus.held_out

@@ -4,11 +4,10 @@ import secrets
 import time
 from typing import TYPE_CHECKING
 
-from hdanet import images
 from hdanet.api import Metrics
 from hdanet.errors import HDANetError
+from hdanet.models import Choice
 from hdanet.pipeline import upscale_file
-from hdanet.settings import Limits
 from hdanet.tally import Tally
 from hdanet_jobs.errors import FileLost, StoreAway
 from hdanet_jobs.fleet import SECONDS_BUCKETS, STAGES, Counts
@@ -38,21 +37,21 @@ class Attempt:
         self.tally = Tally(check=self.check)
         self.withdrawn = False
         self.started: float | None = None
-        self._timeout_seconds = timeout_seconds
+        self.timeout_seconds = timeout_seconds
 
     @property
     def overdue_seconds(self) -> float:
-        return max(0, time.monotonic() - self.started - self._timeout_seconds) if self.started else 0
+        return max(0, time.monotonic() - self.started - self.timeout_seconds) if self.started else 0
 
     def check(self) -> None:
         if self.withdrawn:
             raise Withdrawn
         if self.overdue_seconds:
-            raise DeadlineExceeded(f"The job ran for longer than the limit of {self._timeout_seconds:g} seconds.")
+            raise DeadlineExceeded(f"The job ran for longer than the limit of {self.timeout_seconds:g} seconds.")
 
 
-def run(attempt: Attempt, order: Order, waited: float, engine: "Engine", store: Store) -> tuple[Result, Counts]:
-    """Gives the stored result, and what it adds to the fleet's counters if it is accepted."""
+def run(attempt: Attempt, order: Order, waited: float, engine: "Engine", store: Store) -> tuple[Result, Choice, Counts]:
+    """Gives the stored result, its model, and what it adds to the fleet's counters if it is accepted."""
     attempt.started = began = time.monotonic()
     tally, scratch_name = attempt.tally, f"{attempt.job_id}.{attempt.name}"
     file = result_file(attempt.job_id, attempt.name)
@@ -62,8 +61,7 @@ def run(attempt: Attempt, order: Order, waited: float, engine: "Engine", store: 
             store.fetch(upload_file(attempt.job_id), order.upload_bytes, f"{scratch_name}.in") as source,
             disk_errors(),
         ):
-            plan = images.plan(images.probe(source), order.options, Limits.model_construct(None, **order.limits))
-            upscale_file(source, store.scratch / scratch_name, plan, engine, tally)
+            choice = upscale_file(source, store.scratch / scratch_name, order.plan, engine, tally)
             size = (store.scratch / scratch_name).stat().st_size
         encoded = time.monotonic()
         store.put(file, store.scratch / scratch_name)
@@ -76,11 +74,12 @@ def run(attempt: Attempt, order: Order, waited: float, engine: "Engine", store: 
         store.discard_scratch(scratch_name)
     stored = time.monotonic()
 
-    megapixels = order.input.pixels / 1e6
+    megapixels = order.plan.header.pixels / 1e6
     metrics = Metrics(
         device=engine.device,
         queue_seconds=round(waited, 6),
         decode_seconds=round(tally.decode_seconds, 6),
+        auto_seconds=round(tally.auto_seconds, 6),
         inference_seconds=round(tally.inference_seconds, 6),
         gpu_seconds=round(tally.gpu_seconds, 6),
         encode_seconds=round(tally.encode_seconds, 6),
@@ -97,4 +96,4 @@ def run(attempt: Attempt, order: Order, waited: float, engine: "Engine", store: 
     seconds = (waited, tally.decode_seconds, tally.inference_seconds, tally.encode_seconds, stored - encoded)
     for stage, spent in zip(STAGES, seconds, strict=True):
         counts.observe(f"stage:{stage}", SECONDS_BUCKETS, spent)
-    return Result(file=file, bytes=size, metrics=metrics), counts
+    return Result(file=file, bytes=size, metrics=metrics), choice, counts

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from hdanet.errors import ConfigurationError
 from hdanet_jobs.errors import StoreAway
 from hdanet_jobs.fleet import TILE_BUCKETS, Counts, WorkerReport
-from hdanet_jobs.ledger import Ledger
+from hdanet_jobs.ledger import Ledger, Progress
 from hdanet_jobs.store import Store
 from hdanet_worker.job import Attempt, OtherStore
 
@@ -53,10 +53,14 @@ class Keeper:
                     device=engine.device,
                     gpu_memory_bytes=engine.device_memory_bytes(),
                     running=sum(attempt.started is not None for attempt in attempts.values()),
+                    models=engine.catalogue.all(),
                     trouble=self.trouble,
                 )
             # 1 is kept for a result that can be fetched.
-            work = {name: (attempt.job_id, min(attempt.tally.progress, 0.99)) for name, attempt in attempts.items()}
+            work = {
+                name: Progress(attempt.job_id, min(attempt.tally.progress, 0.99), attempt.tally.choice)
+                for name, attempt in attempts.items()
+            }
             for name in self._ledger.report(self._name, state, work, self.take_batches()):
                 attempts[name].withdrawn = True
             if self._health_file:

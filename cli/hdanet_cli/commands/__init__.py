@@ -1,1 +1,21 @@
 """One module for each command. They import what is slow to load only when they run, so `--help` is instant."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+ApiKey = Annotated[
+    str | None, Option(envvar="HDANET_API_KEY", help="The gateway's key, which HDANET_API_KEY can hold instead.")
+]
+Strength = Annotated[
+    str | None, Option(metavar="N", help="0 to 1: how much restore does. Giving it chooses that model.")
+]
+
+
+def model_id(model: str) -> str:
+    """Of a `--model`, which may also be a file. That joins this process's catalogue."""
+    from hdanet.library import shared_catalogue
+    from hdanet.models.catalogue import names_a_file
+
+    return shared_catalogue().add(Path(model).expanduser()).id if names_a_file(model) else model

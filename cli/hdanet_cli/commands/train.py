@@ -16,9 +16,14 @@ def train(
     folder: Annotated[Path, Argument(help="A folder of sharp pictures, best never compressed with loss.")],
     output: Annotated[Path, Option("--output", "-o", help="The folder to put the checkpoint in.")] = Path("trained"),
     scale: Annotated[str | None, Option("--scale", "-s", help="2, 3 or 4. Default: that of --from, or 4.")] = None,
-    model: Annotated[str, Option(help="clean or photo; auto follows the name of --from, or is clean.")] = "auto",
+    model: Annotated[
+        str, Option(help="clean, photo, restore or graphics; auto follows the name of --from, or is clean.")
+    ] = "auto",
     start: Annotated[
-        str | None, Option("--from", help="A checkpoint file, or clean or photo for a shipped one. Default: scratch.")
+        str | None,
+        Option(
+            "--from", help="A checkpoint file or a shipped model. Default: scratch, or photo for restore and graphics."
+        ),
     ] = None,
     steps: Annotated[int | None, Option(help="A budget in steps.")] = None,
     minutes: Annotated[float | None, Option(help="A budget in minutes. Default: 10.")] = None,
@@ -45,7 +50,7 @@ def train(
     If the run is stopped, the same command resumes it. HDANET_DEVICE chooses the device.
     """
     from hdanet import checkpoints, training
-    from hdanet.folders import printable
+    from hdanet.errors import printable
     from hdanet.network import Config
     from hdanet.options import Options
 

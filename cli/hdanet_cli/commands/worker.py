@@ -10,7 +10,7 @@ def worker() -> None:
     import os
     import signal
 
-    from hdanet.errors import HDANetError
+    from hdanet.errors import HDANetError, printable
     from hdanet.settings import EngineSettings
     from hdanet_jobs.logs import log
     from hdanet_worker.settings import WorkerSettings
@@ -26,10 +26,13 @@ def worker() -> None:
 
     engine = Engine(engine_settings, worker.keeper.count_batch)
     engine.warm()
+    engine.catalogue.all()
+    for path, reason in engine.catalogue.passed_over.items():
+        log.warning("model passed over", file=printable(path.name), reason=reason)
     gc.freeze()
     gc.enable()
-    signal.signal(signal.SIGTERM, lambda *_: worker.stop(settings.drain_seconds))
-    signal.signal(signal.SIGINT, lambda *_: worker.stop(0))
+    signal.signal(signal.SIGTERM, lambda *_: worker.lifecycle.request_stop(settings.drain_seconds))
+    signal.signal(signal.SIGINT, lambda *_: worker.lifecycle.request_stop(0))
     # An ordinary exit would wait for every slot, and one may be deep in an encoder or on a broken device.
     try:
         worker.run(engine)

@@ -15,12 +15,25 @@ from hdanet.images import Plan
 NAME = ".hdanet-results"
 
 
-def origin(source: Path, plan: Plan) -> str:
-    """Differs with the input's content and with any option, but not with where the input lies."""
+def origins(source: Path, plan: Plan, weights: str) -> list[str]:
+    """Hashes that differ with the input's content and with any option, but not with where the input lies.
+
+    The first is the one to record. The other is what version 0.1, whose `auto` went by the format, wrote for this task.
+    """
     with source.open("rb") as file:
-        digest = hashlib.file_digest(file, "sha256")
-    digest.update(json.dumps([plan.scale, plan.model, plan.format, plan.quality, plan.options.metadata]).encode())
-    return digest.hexdigest()
+        content = hashlib.file_digest(file, "sha256")
+    models = [plan.model, *(["photo" if plan.header.lossy else "clean"] if plan.model == "auto" else [])]
+    later = {
+        name: value
+        for name, value in {"strength": plan.strength, "weights": weights}.items()
+        if value not in (None, "")
+    }
+    hashes = []
+    for model in models:
+        options = [plan.scale, model, plan.format, plan.quality, plan.metadata, *later.items()]
+        (digest := content.copy()).update(json.dumps(options).encode())
+        hashes.append(digest.hexdigest())
+    return hashes
 
 
 def read(folder: Path) -> dict[str, str | None]:

@@ -6,13 +6,15 @@ import zlib
 from collections import Counter
 from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from hdanet import images
-from hdanet.errors import InputError
+from hdanet.errors import InputError, printable
 from hdanet.files import options_for
-from hdanet.folders import PICTURE_SUFFIXES, list_pictures, printable
+from hdanet.folders import PICTURE_SUFFIXES, list_pictures
+from hdanet.models import ModelSpec
 from hdanet.options import Options
 from hdanet.settings import Limits
 from hdanet_cli.upscaling import journal
@@ -23,10 +25,23 @@ class Task:
     source: Path
     target: Path
     plan: images.Plan
+    options: Options
+    weights: str
+    """A checksum of the model's file, if it is not a shipped one."""
 
     @property
     def pixels(self) -> int:
-        return self.plan.header.width * self.plan.header.height * self.plan.header.frames
+        return self.plan.header.pixels
+
+    @cached_property
+    def origins(self) -> list[str]:
+        return journal.origins(self.source, self.plan, self.weights)
+
+
+class Planner(NamedTuple):
+    limits: Limits
+    spec: ModelSpec
+    weights: str
 
 
 @dataclass
@@ -47,7 +62,7 @@ def explain(error: BaseException) -> str:
     return str(error) or type(error).__name__
 
 
-def gather(inputs: list[Path], output: str, options: Options, limits: Limits, overwrite: bool) -> Work:
+def gather(inputs: list[Path], output: str, options: Options, planner: Planner, overwrite: bool) -> Work:
     place, several = Path(output), len(inputs) > 1 or inputs[0].is_dir()
     like_a_file = place.suffix.lower() in PICTURE_SUFFIXES or (place.suffix[1:].isalpha() and not several)
     one_file = like_a_file and not output.endswith(os.sep) and not place.is_dir()
@@ -66,10 +81,10 @@ def gather(inputs: list[Path], output: str, options: Options, limits: Limits, ov
             if source.exists() and not source.is_file():
                 raise InputError("It is not a regular file.")
             source.open("rb").close()
-            plan = images.plan(
-                images.probe(source), options_for(source, place, options) if one_file else options, limits
-            )
-            tasks.append(Task(source, place if one_file else folder / images.download_name(source.name, plan), plan))
+            own = options_for(source, place, options) if one_file else options
+            plan = images.plan(images.probe(source), own, planner.limits, planner.spec)
+            target = place if one_file else folder / images.download_name(source.name, plan)
+            tasks.append(Task(source, target, plan, own, planner.weights))
         except (InputError, OSError) as error:
             work.faults[source] = explain(error)
 
@@ -145,7 +160,7 @@ def _apart(tasks: list[Task]) -> list[Task]:
 def _is_finished(task: Task, origin: str | None) -> bool:
     """Results are renamed into place when whole, so one with the right origin, size and format is done."""
     try:
-        if origin is None or origin != journal.origin(task.source, task.plan):
+        if origin is None or origin not in task.origins:
             return False
         header = images.probe(task.target)
     except (InputError, OSError):

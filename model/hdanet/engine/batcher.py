@@ -7,36 +7,34 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 from hdanet.engine.runner import Runner
-from hdanet.types import Model, Pixels
+from hdanet.models import Variant
+from hdanet.types import Pixels
 
 
 @dataclass
 class Request:
-    model: Model
-    scale: int
+    variant: Variant
     pixels: Pixels
+    work: float
+    """Its pixels, times the cost of a model that is heavier than HDANet."""
     future: Future[tuple[Pixels, float]] = field(default_factory=Future)
     """The enlarged tile, and its share of the batch's GPU time."""
 
     @property
-    def area(self) -> int:
-        return self.pixels[..., 0].size
-
-    @property
     def kind(self) -> Hashable:
         """What the tiles of a batch have in common."""
-        return self.model, self.scale, self.pixels.shape, self.pixels.dtype
+        return self.variant, self.pixels.shape, self.pixels.dtype
 
 
 class Batcher:
-    """No batch waits to fill: a lane takes what has gathered while it was busy."""
+    """No batch waits to fill: each feeder, a thread that runs batches, takes what gathered while it was busy."""
 
     def __init__(self, runner: Runner, on_batch: Callable[[int], None] | None) -> None:
         self._runner, self._on_batch = runner, on_batch
         self._waiting: dict[Hashable, deque[Request]] = {}  # by job, the one whose turn it is first
         self._lock = threading.Lock()
-        self._idle_lanes = sorted(runner.lanes)
-        self._threads = ThreadPoolExecutor(len(runner.lanes), "hdanet-lane", runner.start_lane)
+        self._idle_feeders = sorted(runner.feeders)
+        self._threads = ThreadPoolExecutor(len(runner.feeders), "hdanet-feeder", runner.backends[0].start_feeder)
 
     def submit(self, job: Hashable, requests: list[Request]) -> None:
         with self._lock:
@@ -57,18 +55,18 @@ class Batcher:
         self._threads.shutdown()
 
     def _dispatch(self) -> None:
-        for largest in sorted(self._idle_lanes):
+        for largest in sorted(self._idle_feeders):
             if batch := self._take(largest):
                 self._threads.submit(self._run, largest, batch)
-                self._idle_lanes.remove(largest)
+                self._idle_feeders.remove(largest)
 
     def _take(self, largest: float) -> list[Request]:
         """The next tile of the job whose turn it is, then one more of its kind from each job, round after round."""
-        first = next((queue[0] for queue in self._waiting.values() if queue[0].area <= largest), None)
+        first = next((queue[0] for queue in self._waiting.values() if queue[0].work <= largest), None)
         if first is None:
             return []
         batch: list[Request] = []
-        room = max(1, self._runner.batch_pixels // first.area)
+        room = max(1, int(self._runner.batch_pixels / first.work))
         while len(batch) < room:
             turns = [(job, request) for job in self._waiting if (request := self._next_like(job, first))]
             if not turns:
@@ -82,18 +80,19 @@ class Batcher:
     def _next_like(self, job: Hashable, first: Request) -> Request | None:
         return next((request for request in self._waiting[job] if request.kind == first.kind), None)
 
-    def _run(self, lane: float, batch: list[Request]) -> None:
+    def _run(self, feeder: float, batch: list[Request]) -> None:
         try:
-            result = self._runner.run(batch[0].model, batch[0].scale, [request.pixels for request in batch])
+            output = self._runner.run(batch[0].variant, [request.pixels for request in batch])
             if self._on_batch:
                 self._on_batch(len(batch))
-            for request, large in zip(batch, result.tiles, strict=True):
-                request.future.set_result((large, result.gpu_seconds / len(batch)))
+            for request, large in zip(batch, output.tiles, strict=True):
+                request.future.set_result((large, output.gpu_seconds / len(batch)))
         except Exception as error:
             for request in batch:
                 request.future.set_exception(error)
         with self._lock:
-            self._idle_lanes.append(lane)
+            self._idle_feeders.append(feeder)
             self._dispatch()
-            if len(self._idle_lanes) == len(self._runner.lanes):
-                self._runner.rest()
+            if len(self._idle_feeders) == len(self._runner.feeders):
+                for backend in self._runner.backends:
+                    backend.rest()

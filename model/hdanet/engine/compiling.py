@@ -88,7 +88,7 @@ def _blocks(network: HDANet) -> list[HDABlock]:
     return [module for module in network.modules() if isinstance(module, HDABlock)]
 
 
-@torch.inference_mode()  # as the runner loads them: compiled code is specific to that
+@torch.inference_mode()  # as the backend loads them: compiled code is specific to that
 def _sample_blocks(device: torch.device, dtype: torch.dtype) -> list[HDABlock]:
     """One block for each shape of window."""
     network = checkpoints.load(checkpoints.locate("photo", 4)).requires_grad_(False)

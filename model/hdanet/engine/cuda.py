@@ -1,16 +1,15 @@
-"""The GPU's runner: fp16, channels-last, and levels rather than floats through pinned memory."""
+"""The GPU's backend, for any network: fp16, channels-last, and levels rather than floats through pinned memory."""
 
-import math
 import threading
 from collections.abc import Sequence
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from hdanet.engine import finish
+from hdanet.engine.backend import Backend, BatchOutput, Network
 from hdanet.engine.compiling import Compiler
-from hdanet.engine.runner import PRECISIONS, Result, Runner
 from hdanet.errors import ConfigurationError, DeviceLost
 from hdanet.network import HDANet
 from hdanet.settings import EngineSettings
@@ -29,31 +28,28 @@ def pinned(shape: Sequence[int], dtype: torch.dtype) -> Tensor:
     return torch.empty(shape, dtype=dtype, pin_memory=True)
 
 
-class CudaRunner(Runner):
-    # Both lanes feed one stream: while one waits for its batch and the copy back, the other queues the next.
-    lanes = (math.inf, math.inf)
+class CudaBackend(Backend):
+    """All feeders share one stream for computing, and one for the copy back."""
 
-    def __init__(self, settings: EngineSettings) -> None:
-        super().__init__(settings, best_batch_megapixels=1)
-        self._device = find_gpu(settings.device)
+    def __init__(self, settings: EngineSettings, dtype: torch.dtype) -> None:
+        self._device, self._compile = find_gpu(settings.device), settings.compile
         self._compute, self._download = torch.cuda.Stream(self._device), torch.cuda.Stream(self._device)
         self._turn = threading.Lock()
-        self._compiler = Compiler(self._device, PRECISIONS[self.precision], pause=self._turn)
+        self._compiler = Compiler(self._device, dtype, pause=self._turn)
 
-    def best_precision(self) -> str:
-        return "fp16"
-
-    def start_lane(self) -> None:
+    def start_feeder(self) -> None:
         torch.cuda.set_device(self._device)
 
-    def prepare(self, network: HDANet, dtype: torch.dtype) -> HDANet:
+    def prepare(self, module: nn.Module, dtype: torch.dtype) -> nn.Module:
         with self._turn:
-            network.to(self._device, dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
+            module.to(self._device, dtype)
+            if isinstance(module, HDANet):
+                module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+                self._compiler.attach(module)
             torch.cuda.synchronize(self._device)  # that was on the default stream, which ours do not wait for
-        self._compiler.attach(network)
-        return network
+        return module
 
-    def forward(self, network: HDANet, tiles: Sequence[Pixels]) -> Result:
+    def forward(self, network: Network, tiles: Sequence[Pixels]) -> BatchOutput:
         try:
             return self._forward(network, tiles)
         except RuntimeError:
@@ -63,7 +59,7 @@ class CudaRunner(Runner):
                 raise DeviceLost("The GPU stopped working, and the process must be restarted") from error
             raise
 
-    def _forward(self, network: HDANet, tiles: Sequence[Pixels]) -> Result:
+    def _forward(self, network: Network, tiles: Sequence[Pixels]) -> BatchOutput:
         (height, width, channels), scale = tiles[0].shape, network.scale
         dtype = torch.uint8 if tiles[0].dtype == np.uint8 else torch.uint16
         small = pinned((len(tiles), height, width, channels), dtype)
@@ -75,25 +71,24 @@ class CudaRunner(Runner):
             with torch.cuda.stream(self._compute):
                 start.record()
                 image = finish.to_image(small.to(self._device, non_blocking=True))
-                levels, flag = finish.to_levels(network(image), image, small)
+                levels, flag = finish.to_levels(network.module(image), image, small, network.spec)
                 end.record()
             with torch.cuda.stream(self._download):
                 self._download.wait_event(end)
                 large.copy_(levels.permute(0, 2, 3, 1), non_blocking=True)
                 finite.copy_(flag, non_blocking=True)
                 copied.record()
-        copied.synchronize()  # `levels` and `flag` live until here, so the other lane cannot reuse their memory
+        copied.synchronize()  # `levels` and `flag` live until here, so the other feeder cannot reuse their memory
         if not finite:
             raise finish.NotFinite
-        return Result(list(large.numpy()), start.elapsed_time(end) / 1000)
+        return BatchOutput(list(large.numpy()), start.elapsed_time(end) / 1000)
 
     def memory_bytes(self) -> int:
         return torch.cuda.memory_reserved(self._device)
 
     def warmed(self) -> None:
-        if self.settings.compile:
+        if self._compile:
             self._compiler.start()
 
     def close(self) -> None:
         self._compiler.close()
-        super().close()

@@ -7,16 +7,16 @@ from concurrent.futures import wait
 from itertools import islice
 
 import numpy as np
-import torch
 
+from hdanet.auto.chooser import Chooser
 from hdanet.engine import tiling
 from hdanet.engine.batcher import Batcher, Request
-from hdanet.engine.cpu.runner import CpuRunner
-from hdanet.engine.cuda import CudaRunner
 from hdanet.engine.runner import Runner
+from hdanet.models import Variant
+from hdanet.models.catalogue import Catalogue
 from hdanet.settings import EngineSettings
 from hdanet.tally import Tally
-from hdanet.types import MODELS, SCALES, Model, Pixels
+from hdanet.types import MODELS, SCALES, Pixels
 
 CHECK_SECONDS = 0.2  # between looks at a waiting job's cancel flag and deadline
 
@@ -24,40 +24,50 @@ CHECK_SECONDS = 0.2  # between looks at a waiting job's cancel flag and deadline
 class Engine:
     """Holds the networks on one device. Any number of threads may call `enlarge` at once."""
 
-    def __init__(self, settings: EngineSettings | None = None, on_batch: Callable[[int], None] | None = None) -> None:
+    def __init__(
+        self,
+        settings: EngineSettings | None = None,
+        on_batch: Callable[[int], None] | None = None,
+        catalogue: Catalogue | None = None,
+    ) -> None:
         """`on_batch` hears how many tiles each batch held."""
         self.settings = settings = settings or EngineSettings.load()
-        on_cpu = settings.device == "cpu" or (settings.device == "auto" and not torch.cuda.is_available())
-        self.device = "cpu" if on_cpu else "cuda"
-        self.runner: Runner = CpuRunner(settings) if on_cpu else CudaRunner(settings)
+        self.catalogue = catalogue or Catalogue(settings)
+        self.runner = Runner(settings, self.catalogue)
+        self.device, self.chooser = self.runner.device, Chooser()
         self._batcher = Batcher(self.runner, on_batch)
 
     def warm(self) -> None:
-        """Load and run all six checkpoints, so that a bad one stops start-up and no job pays for a first run."""
+        """Load and run every shipped checkpoint, so that a bad one stops start-up and no job pays for a first run."""
         sample = np.arange(48, dtype=np.uint8).reshape(4, 4, 3)
+        self.chooser.choose([(sample, None)])
         for model in MODELS:
             for scale in SCALES:
                 list(self.enlarge(sample, model, scale))
-        self.runner.warmed()
+        for backend in self.runner.backends:
+            backend.warmed()
 
     def device_memory_bytes(self) -> int:
         """GPU memory that this process holds; 0 on a CPU."""
-        return self.runner.memory_bytes()
+        return sum(backend.memory_bytes() for backend in self.runner.backends)
 
     def enlarge(
-        self, pixels: Pixels, model: Model, scale: int, tally: Tally | None = None
+        self, pixels: Pixels, model: str, scale: int, tally: Tally | None = None, strength: float | None = None
     ) -> Generator[Pixels, None, None]:
         """Grey or RGB pixels -> strips of whole rows of the result, top to bottom, of the same type and channels.
 
-        Later tiles run while the caller works on a strip. Closing the generator withdraws them.
+        `scale` is one of the model's native ones. Later tiles run while the caller works on a strip. Closing the
+        generator withdraws them.
         """
         tally, job, resumed = tally or Tally(), object(), time.perf_counter()
-        bands = tiling.plan(pixels, self.settings.tile**2)
-        unsent = (Request(model, scale, tile.cut(pixels)) for band in bands for tile in band.tiles)
+        spec = self.catalogue.find(model)
+        variant, weight = Variant(spec.id, scale, None if strength == 1 else strength), max(1, spec.cost)
+        bands = tiling.plan(pixels, spec, spec.largest_tile(self.settings.tile))
+        unsent = (Request(variant, tile.cut(pixels), tile.area * weight) for band in bands for tile in band.tiles)
         sent: deque[Request] = deque()
-        # Enough tiles ahead to keep every lane busy, and no more: their results wait in memory.
+        # Enough tiles ahead to keep every feeder busy, and no more: their results wait in memory.
         largest = max((tile.area for band in bands for tile in band.tiles), default=1)
-        ahead = 1 + len(self.runner.lanes) * max(1, self.runner.batch_pixels // largest)
+        ahead = 1 + len(self.runner.feeders) * max(1, int(self.runner.batch_pixels / (largest * weight)))
         try:
             for band in bands:
                 tally.check()
@@ -77,7 +87,10 @@ class Engine:
 
     def close(self) -> None:
         self._batcher.close()
-        self.runner.close()
+        self.chooser.close()
+        self.runner.networks.clear()
+        for backend in self.runner.backends:
+            backend.close()
 
 
 def _receive(request: Request, tile: tiling.Tile, tally: Tally) -> Pixels:

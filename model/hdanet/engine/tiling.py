@@ -1,7 +1,7 @@
-"""Where to cut a picture: overlapping tiles on the network's grid, and none where the picture is flat.
+"""Where to cut a picture: overlapping tiles on the model's grid, and for HDANet none where the picture is flat.
 
-Attention windows lie on a grid of 32-pixel cells, so a tile that starts on it sees the windows that the whole picture
-would. Neighbours share one cell and each drops its outer half, which hides the seam. Sides are any number of cells,
+Attention windows lie on a grid of cells, so a tile that starts on it sees the windows that the whole picture would.
+Neighbours share the model's overlap and each drops its outer half, which hides the seam. Sides are any number of cells,
 chosen to waste least.
 """
 
@@ -13,9 +13,10 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from hdanet.models import ModelSpec
 from hdanet.types import Pixels
 
-CELL = 32
+CELL = 32  # of HDANet's grid, on which flat regions are found
 BLOCK = 8  # a cell is flat if it has one colour, and so have this many pixels around it
 TILE_COST = 2 * CELL * CELL  # what a tile costs beyond its pixels, so that a page is not cut into crumbs
 BAND_CELLS = (3, 4, 6, 8, 12, 16, 18, 20, 24, 32)  # the heights that are tried for a row of tiles
@@ -34,6 +35,9 @@ class Span(NamedTuple):
     @property
     def size(self) -> int:
         return self.stop - self.start
+
+    def cells(self, side: int) -> slice:
+        return slice(self.start // side, -(-self.stop // side))
 
 
 @dataclass(frozen=True)
@@ -74,12 +78,16 @@ class Band:
     tiles: list[Tile]
 
 
-def plan(pixels: Pixels, most_pixels: int) -> list[Band]:
+def plan(pixels: Pixels, spec: ModelSpec, most_pixels: int) -> list[Band]:
     """Bands that cover the picture from top to bottom, with tiles of at most `most_pixels`."""
-    busy, cells = busy_cells(pixels), most_pixels // CELL**2
-    heights = {min(height, len(busy)) for height in BAND_CELLS if 3 * height <= cells}
+    if spec.finish == "hdanet":
+        busy = busy_cells(pixels)
+    else:
+        busy = np.ones([-(-side // spec.multiple) for side in pixels.shape[:2]], bool)
+    cells, fewest = most_pixels // spec.multiple**2, 3 * spec.overlap // spec.multiple
+    heights = {min(height, len(busy)) for height in (fewest, *BAND_CELLS) if fewest <= height <= cells / fewest}
     return min(
-        (list(_bands(busy, pixels.shape, height, cells)) for height in sorted(heights)),
+        (list(_bands(busy, pixels.shape, spec, height, cells)) for height in sorted(heights)),
         key=lambda bands: sum(tile.area + TILE_COST for band in bands for tile in band.tiles),
     )
 
@@ -111,32 +119,34 @@ def flat_strip(pixels: Pixels, band: Band, scale: int) -> Pixels:
     return strip
 
 
-def _bands(busy: Mask, shape: tuple[int, ...], band_cells: int, tile_cells: int) -> Iterator[Band]:
+def _bands(busy: Mask, shape: tuple[int, ...], spec: ModelSpec, band_cells: int, tile_cells: int) -> Iterator[Band]:
     def flat(top: int, bottom: int) -> Iterator[Band]:
         return (Band(y, min(y + 8 * CELL, bottom), []) for y in range(top, bottom, 8 * CELL))
 
-    done = 0
-    for rows in _spans(busy.max(1), band_cells, shape[0]):
+    done, cell = 0, spec.multiple
+    for rows in _spans(busy.max(1), spec, band_cells, shape[0]):
         yield from flat(done, rows.first)
-        band = busy[rows.start // CELL : rows.stop // CELL]
+        band = busy[rows.cells(cell)]
         tiles = []
-        for columns in _spans(band.max(0), tile_cells // len(band), shape[1]):
-            used = np.flatnonzero(band[:, columns.start // CELL : columns.stop // CELL].any(1))
-            start, stop = rows.start + int(used[0]) * CELL, rows.start + (int(used[-1]) + 1) * CELL
+        for columns in _spans(band.max(0), spec, tile_cells // len(band), shape[1]):
+            used = np.flatnonzero(band[:, columns.cells(cell)].any(1))
+            start, stop = rows.start + int(used[0]) * cell, min(rows.stop, rows.start + (int(used[-1]) + 1) * cell)
             tiles.append(Tile(Span(start, stop, max(start, rows.first), min(stop, rows.last)), columns))
         yield Band(rows.first, done := rows.last, tiles)
     yield from flat(done, shape[0])
 
 
-def _spans(busy: Mask, most_cells: int, length: int) -> Iterator[Span]:
+def _spans(busy: Mask, spec: ModelSpec, most_cells: int, length: int) -> Iterator[Span]:
     """Cover each run of busy cells with as few spans as possible, nearly equal in size."""
+    cell, shared = spec.multiple, spec.overlap // spec.multiple
     edges = np.flatnonzero(np.diff(busy, prepend=False, append=False)).tolist()
     for begin, end in zip(edges[::2], edges[1::2], strict=True):
-        steps = end - 1 - begin
-        count = max(1, -(-steps // max(1, most_cells - 1)))
-        shared_cells = [begin + steps * index // count for index in range(count + 1)]
-        for index, (low, high) in enumerate(pairwise(shared_cells)):
-            start, stop = low * CELL, (high + 1) * CELL
-            first = start if index == 0 else start + CELL // 2
-            last = min(stop, length) if index == count - 1 else stop - CELL // 2
-            yield Span(start, stop, first, last)
+        steps = end - shared - begin
+        count = max(1, -(-steps // max(1, most_cells - shared)))
+        overlaps = [begin + steps * index // count for index in range(count + 1)]
+        for index, (low, high) in enumerate(pairwise(overlaps)):
+            start, stop = low * cell, (high + shared) * cell
+            first = start if index == 0 else start + spec.overlap // 2
+            last = min(stop, length) if index == count - 1 else stop - spec.overlap // 2
+            # Other models meet the picture's own edge, as they would untiled, and pad it in their own way.
+            yield Span(start, stop if spec.finish == "hdanet" else min(stop, length), first, last)

@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 import numpy as np
-from PIL import ExifTags, Image, ImageFile
+from PIL import Image, ImageFile
 
 from hdanet.errors import InputError
 from hdanet.images.fitting import with_depth
@@ -13,8 +13,6 @@ from hdanet.images.readers import decoding
 from hdanet.images.readers.pillow import to_frame
 from hdanet.images.writers.whole import gather, gather_image
 
-_LOSSY_FORMATS = ("JPEG", "MPO", "WEBP", "AVIF", "HEIF")
-_LOSSY_INFO = {"jfif", "adobe", "progressive", "mp", "chroma"}  # the last is HEIF's
 _UNBOUNDED_MODES = {"I": np.int32, "F": np.float32}
 
 
@@ -22,20 +20,7 @@ def header_of(image: Image.Image) -> Header:
     """Loads nothing. Its size may still await turning."""
     if not image.width or not image.height:
         raise InputError(f"The image is empty: {image.width}×{image.height} pixels.")
-    return Header((image.format or "").lower(), image.width, image.height, 0, lossy=_was_lossy(image))
-
-
-def _was_lossy(image: Image.Image) -> bool:
-    """`convert`, `copy`, `crop` and `exif_transpose` forget the format, but keep the `info` that its reader left."""
-    if image.info.get("compression") in ("jpeg", "tiff_jpeg"):
-        return True
-    if image.format:
-        return image.format in _LOSSY_FORMATS
-    if _LOSSY_INFO & image.info.keys():
-        return True
-    with suppress(Exception):  # A camera's JPEG has EXIF in place of JFIF. Pillow raises nearly anything on odd EXIF.
-        return ExifTags.Base.YCbCrPositioning in image.getexif()
-    return False
+    return Header((image.format or "").lower(), image.width, image.height, 0)
 
 
 def frame_of(image: Image.Image) -> Frame:

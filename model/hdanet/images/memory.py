@@ -1,7 +1,10 @@
 """How much host memory a job takes. The factors are peaks measured on photographs and noise, rounded up."""
 
-from hdanet.images.picture import Header
+import math
+
+from hdanet.images.picture import Header, Size
 from hdanet.images.samples import BAND_PIXELS
+from hdanet.models import ModelSpec
 from hdanet.options import OutputFormat
 
 _FIXED = 16 << 20
@@ -11,14 +14,19 @@ _WHOLE_FRAME: dict[OutputFormat, int] = {"webp": 28, "avif": 36, "gif": 17}
 _DEEP_AVIF, _AVIF_SEQUENCE, _GIF_ANIMATION = 52, 220, 32
 
 
-def peak_bytes(header: Header, scale: int, target: OutputFormat) -> int:
-    small = max(width * height for width, height in header.sizes)
-    large = small * scale**2
-    pixel = ((1 if header.grey else 3) + header.alpha) * (1 + header.deep)
+def tile_bytes(spec: ModelSpec, pixels: int) -> int:
+    """For a model whose smallest tile takes more than a worker sets aside for its engine."""
+    return 0 if spec.finish == "hdanet" else min(pixels, spec.smallest_tile) * spec.bytes_per_pixel
+
+
+def peak_bytes(header: Header, frame: Size, scales: tuple[int, ...], result: Size, target: OutputFormat) -> int:
+    """While a frame of this size is enlarged by these native scales."""
+    small, large, pixel, earlier = frame.pixels, result.pixels, header.pixel_bytes, math.prod(scales[:-1])
     # The file, its coded pixels, the decoder's buffers, a copy for each step, and an animation's canvas.
     reading = 3 * header.file_bytes + small * (pixel + 2) * (5 if header.frames == 1 else 8)
     bands = min(large, BAND_PIXELS) * pixel * 8 + min(small, BAND_PIXELS) * 160 * header.alpha
-    strips = max(width * min(height, _ENGINE_ROWS) for width, height in header.sizes) * scale**2 * pixel
+    strips = frame.width * earlier * min(frame.height * earlier, _ENGINE_ROWS) * scales[-1] ** 2 * pixel
+    between_passes = 2 * small * earlier**2 * pixel * (earlier > 1)
     if target == "avif" and header.frames > 1:
         writing = large * (_AVIF_SEQUENCE + 6 * header.frames)
     elif target == "gif" and header.frames > 1:
@@ -27,4 +35,4 @@ def peak_bytes(header: Header, scale: int, target: OutputFormat) -> int:
         writing = large * _DEEP_AVIF
     else:
         writing = large * (_WHOLE_FRAME.get(target, 0) + 4 * (target in _WHOLE_FRAME and header.alpha))
-    return _FIXED + reading + bands + strips + writing
+    return _FIXED + reading + bands + strips + between_passes + writing

@@ -1,10 +1,20 @@
 """The one kind of picture that every reader makes and every writer takes."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Self
 
 from hdanet.types import Pixels
+
+
+class Size(NamedTuple):
+    width: int
+    height: int
+
+    @property
+    def pixels(self) -> int:
+        return self.width * self.height
 
 
 @dataclass(frozen=True)
@@ -28,12 +38,21 @@ class Header:
     """Every page's size, if the pages differ in size or colour profile."""
 
     @property
-    def pixels(self) -> int:
-        return sum(w * h for w, h in self.unlike_pages) or self.width * self.height * self.frames
+    def size(self) -> Size:
+        return Size(self.width, self.height)
 
     @property
-    def sizes(self) -> tuple[tuple[int, int], ...]:
-        return self.unlike_pages or ((self.width, self.height),)
+    def frames_by_size(self) -> dict[Size, int]:
+        return Counter(Size(*page) for page in self.unlike_pages) or {self.size: self.frames}
+
+    @property
+    def pixels(self) -> int:
+        return sum(size.pixels * count for size, count in self.frames_by_size.items())
+
+    @property
+    def pixel_bytes(self) -> int:
+        """Of one decoded pixel."""
+        return ((1 if self.grey else 3) + self.alpha) * (1 + self.deep)
 
 
 class Resolution(NamedTuple):
@@ -77,6 +96,10 @@ class Frame:
     alpha: "Pixels | None"
     """One channel, not premultiplied."""
     description: Description
+
+    @property
+    def size(self) -> Size:
+        return Size(self.colour.shape[1], self.colour.shape[0])
 
     @classmethod
     def split(cls, pixels: Pixels, description: Description, *, alpha: bool) -> Self:

@@ -11,9 +11,8 @@ from random import Random
 
 from PIL import Image
 
-from hdanet.errors import InputError
-from hdanet.folders import list_pictures, printable
-from hdanet.scoring import read_rgb, unusable
+from hdanet.errors import InputError, printable
+from hdanet.folders import list_pictures, read_rgb, unusable
 from hdanet.settings import Limits
 from hdanet.training.crops import detailed
 from hdanet.training.recipe import Recipe

@@ -1,7 +1,8 @@
 """Scores on crops that training never sees, by the protocol of `hdanet evaluate`."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import cycle
+from random import Random
 
 import numpy as np
 import torch
@@ -9,18 +10,20 @@ from PIL import Image
 
 from hdanet.network import HDANet
 from hdanet.scoring import bicubic, compare, degrade
+from hdanet.training import degradations
 from hdanet.training.recipe import Recipe
+from hdanet.training.screens import Screen, screen_pairs
 from hdanet.types import Pixels
 
 QUALITIES = (75, 50, 90)  # of `photo`'s inputs, in turn
+PAIRS_FROM_A_SCREEN = 8
 MAX_PSNR = 60.0  # or a flat crop, restored exactly, would make the mean infinite
 
 
 class HeldOut:
-    def __init__(self, crops: list[Image.Image], recipe: Recipe) -> None:
-        self._scale, self._originals = recipe.scale, [np.asarray(crop) for crop in crops]
-        qualities = cycle(QUALITIES if recipe.model == "photo" else [None])
-        self._inputs = [degrade(original, recipe.scale, next(qualities)) for original in self._originals]
+    def __init__(self, crops: list[Image.Image], recipe: Recipe, screens: Sequence[Screen] = ()) -> None:
+        self._scale = recipe.scale
+        self._inputs, self._originals = zip(*_pairs(crops, recipe, screens), strict=True)
         self.bicubic = self._psnr(bicubic(small, recipe.scale) for small in self._inputs)
 
     @torch.inference_mode()
@@ -35,3 +38,19 @@ class HeldOut:
     def _psnr(self, results: Iterable[Pixels]) -> float:
         pairs = zip(results, self._originals, strict=True)
         return float(np.mean([min(MAX_PSNR, compare(*pair, self._scale).psnr) for pair in pairs]))
+
+
+def _pairs(crops: list[Image.Image], recipe: Recipe, screens: Sequence[Screen]) -> Iterator[tuple[Pixels, Pixels]]:
+    """The same for every seed."""
+    rng = Random(0)
+    if recipe.model == "graphics":
+        for screen in screens:
+            for small, large in screen_pairs(screen, PAIRS_FROM_A_SCREEN, recipe.patch, rng):
+                yield np.asarray(small), np.asarray(large)
+        return
+    for original, quality in zip(map(np.asarray, crops), cycle(QUALITIES)):
+        if recipe.model == "restore":
+            harmed = degradations.degrade(original.astype(np.float32), (recipe.patch, recipe.patch), rng)
+            yield np.asarray(degradations.to_image(harmed)), original
+        else:
+            yield degrade(original, recipe.scale, quality if recipe.model == "photo" else None), original

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from hdanet.network import HDANet
+from hdanet.network import HDANet, with_scale
 from hdanet.training.jpeg import TO_YCC
 from hdanet.training.optimiser import Optimiser
 from hdanet.training.perceptual import Perceptual
@@ -20,7 +20,7 @@ class Learner:
         self._perceptual = Perceptual(recipe.vgg).to(device) if recipe.perceptual else None
         self._luma = TO_YCC[0].view(3, 1, 1).to(device)
         # Whatever the batch, the pixel-sharp pairs together weigh a sixteenth as much as the pictures.
-        shares = [16 / recipe.batch] * recipe.batch + [1 / recipe.graphics] * recipe.graphics
+        shares = [16 / recipe.batch] * recipe.batch + [1 / recipe.sharp_pairs] * recipe.sharp_pairs
         self._shares = torch.tensor(shares, device=device) / 17
         self._squared = torch.zeros((), device=device)  # a tensor, so that its schedule causes no recompiling
         self._loss = self.loss
@@ -60,6 +60,7 @@ def _initial(recipe: Recipe, start: HDANet | None) -> HDANet:
     for parameter in network.tail.parameters():  # so that a new network starts as nearest-neighbour, without noise
         torch.nn.init.zeros_(parameter)
     if start:
+        start = with_scale(start, recipe.scale) if start.scale > recipe.scale else start
         for part in ("head", "trunk", "tail") if start.scale == recipe.scale else ("head", "trunk"):
             network.get_submodule(part).load_state_dict(start.get_submodule(part).state_dict())
     return network

@@ -1,4 +1,7 @@
-"""Batches of training pairs, made on the device: crops are cut, turned, shrunk and, for `photo`, degraded."""
+"""Batches of training pairs, made on the device: crops are cut, turned, shrunk and, for `photo`, degraded.
+
+Those of `restore` and `graphics` come ready from the pool.
+"""
 
 from random import Random
 
@@ -6,10 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hdanet.scoring import cubic
+from hdanet.scoring.protocol import cubic
 from hdanet.training.jpeg import QUALITIES, Jpeg
 from hdanet.training.pool import Pool
-from hdanet.training.recipe import Recipe
+from hdanet.training.recipe import FINE_TUNED, Recipe
 
 MARGIN = 3  # input pixels of context that the shrinking kernels may read
 
@@ -22,7 +25,7 @@ class Pairs:
         self._jpeg = Jpeg(recipe.patch, device)
 
     def at(self, step: int) -> tuple[Tensor, Tensor]:
-        """Inputs and targets, (B, 3, H, W) in 0..1: `recipe.batch` of the pictures, then `recipe.graphics` pixel-sharp.
+        """Inputs and targets, (B, 3, H, W) in 0..1: `recipe.batch` of the pictures, then the pixel-sharp pairs.
 
         They depend on the seed and the step alone, so a resumed run needs no generator's state.
         """
@@ -30,19 +33,28 @@ class Pairs:
         pool.advance(step)
         self._generator.manual_seed(Random(f"{recipe.seed} step {step}").getrandbits(63))
 
-        large = self._cut(pool.crops)
-        shrink = self._shrink[self._integers(len(self._shrink), recipe.batch), None] if photo else self._shrink[0]
-        small = _levels(shrink @ large) @ shrink.mT  # MATLAB rounds after each axis
-        small = self._add_noise(small) if photo else small
-        edge = MARGIN * recipe.scale
-
-        chosen = self._integers(len(pool.graphics_inputs), recipe.graphics)
-        small = torch.cat([small, pool.graphics_inputs[chosen].permute(0, 3, 1, 2).float()])
-        large = torch.cat(
-            [large[..., edge:-edge, edge:-edge], pool.graphics_targets[chosen].permute(0, 3, 1, 2).float()]
-        )
+        small, large = self._picked() if recipe.model in FINE_TUNED else self._shrunk()
+        chosen = self._integers(len(pool.sharp_inputs), recipe.sharp_pairs)
+        small = torch.cat([small, pool.sharp_inputs[chosen].permute(0, 3, 1, 2).float()])
+        large = torch.cat([large, pool.sharp_targets[chosen].permute(0, 3, 1, 2).float()])
         small = self._compress(_levels(small)) if photo else small
         return (_levels(small) / 255).contiguous(memory_format=torch.channels_last), large / 255
+
+    def _shrunk(self) -> tuple[Tensor, Tensor]:
+        recipe, photo = self._recipe, self._recipe.model == "photo"
+        large, edge = self._cut(*self._pool.pictures), MARGIN * recipe.scale
+        shrink = self._shrink[self._integers(len(self._shrink), recipe.batch), None] if photo else self._shrink[0]
+        small = _levels(shrink @ large) @ shrink.mT  # MATLAB rounds after each axis
+        return self._add_noise(small) if photo else small, large[..., edge:-edge, edge:-edge]
+
+    def _picked(self) -> tuple[Tensor, Tensor]:
+        batch = self._recipe.batch
+        chosen = self._integers(len(self._pool.pictures[0]), batch)
+        pair = [images[chosen].permute(0, 3, 1, 2).float() for images in self._pool.pictures]
+        for axis in (2, 3) if self._recipe.model == "restore" else ():  # text stays the right way round
+            flip = self._uniform(batch, 1, 1, 1) < 0.5
+            pair = [torch.where(flip, images.flip(axis), images) for images in pair]
+        return pair[0], pair[1]
 
     def _cut(self, crops: Tensor) -> Tensor:
         """Random squares of (N, side, side, 3) crops, flipped, turned and with channels permuted, in one gather."""

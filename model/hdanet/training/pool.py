@@ -3,32 +3,42 @@
 What it holds at a step depends only on the seed and that step, however the threads that fill it are timed.
 """
 
+from collections.abc import Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from random import Random
 
 import numpy as np
 import torch
+from PIL import Image
 
 from hdanet.training.corpus import Corpus
 from hdanet.training.crops import training_crop
-from hdanet.training.graphics import graphics_pair
-from hdanet.training.recipe import Recipe
+from hdanet.training.degradations import restore_pair
+from hdanet.training.pixel_sharp import pixel_sharp_pair
+from hdanet.training.recipe import FINE_TUNED, Recipe
+from hdanet.training.screens import Screen, screen_pairs
 
-CROPS, GRAPHICS = 16, 4  # from each turn of a picture
+CROPS, SHARP_PAIRS = 16, 4  # from each turn of a picture
 
 
 class Pool:
-    """`crops`, `graphics_inputs` and `graphics_targets` are (N, side, side, 3) uint8."""
+    """(N, side, side, 3) uint8 tensors: `sharp_inputs` and `sharp_targets`, and `pictures`.
 
-    def __init__(self, corpus: Corpus, recipe: Recipe, device: torch.device) -> None:
-        self._corpus, self._recipe = corpus, recipe
+    That holds crops, which are degraded on the device; or for `restore` and `graphics`, inputs and then their targets.
+    """
+
+    def __init__(self, corpus: Corpus, recipe: Recipe, device: torch.device, screens: Sequence[Screen] = ()) -> None:
+        self._corpus, self._recipe, self._screens = corpus, recipe, screens
         # A short run does not wait for more pictures than it has patches.
         self._size = min(recipe.pool, recipe.steps * recipe.batch) if recipe.steps else recipe.pool
+        pair = recipe.patch, recipe.patch * recipe.scale
+        sides = pair if recipe.model in FINE_TUNED else (recipe.crop,)
         self._stores = [
             torch.empty((self._size, count, side, side, 3), dtype=torch.uint8, device=device)
-            for count, side in [(CROPS, recipe.crop), (GRAPHICS, recipe.patch), (GRAPHICS, recipe.patch * recipe.scale)]
+            for count, each in ((CROPS, sides), (SHARP_PAIRS, pair))
+            for side in each
         ]
-        self.crops, self.graphics_inputs, self.graphics_targets = (store.flatten(0, 1) for store in self._stores)
+        *self.pictures, self.sharp_inputs, self.sharp_targets = (store.flatten(0, 1) for store in self._stores)
         self._threads = min(8, torch.get_num_threads())
         self._executor = ThreadPoolExecutor(self._threads, "crops")
         self._coming: dict[int, Future[list[torch.Tensor]]] = {}
@@ -53,5 +63,10 @@ class Pool:
         recipe, picture = self._recipe, self._corpus.picture(turn)
         rng = Random(f"{recipe.seed} turn {turn}")
         crops = [training_crop(picture, recipe.crop, rng) for _ in range(CROPS)]
-        pairs = [graphics_pair(crop, recipe.patch, recipe.scale, rng) for crop in crops[:GRAPHICS]]
-        return [torch.from_numpy(np.stack(images)) for images in (crops, *zip(*pairs, strict=True))]
+        sharp = [pixel_sharp_pair(crop, recipe.patch, recipe.scale, rng) for crop in crops[:SHARP_PAIRS]]
+        made: Iterable[tuple[Image.Image, ...]] = zip(crops)
+        if recipe.model == "restore":
+            made = (restore_pair(crop, recipe.patch, recipe.scale, rng) for crop in crops)
+        elif recipe.model == "graphics":
+            made = screen_pairs(self._screens[turn % len(self._screens)], CROPS, recipe.patch, rng)
+        return [torch.from_numpy(np.stack(images)) for pairs in (made, sharp) for images in zip(*pairs, strict=True)]

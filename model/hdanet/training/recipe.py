@@ -8,10 +8,13 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, V
 
 from hdanet.errors import InvalidOption
 from hdanet.network import Config, HDANet
-from hdanet.types import Model, Scale
+from hdanet.types import MODELS, Scale, ShippedModel
 
 CUDA_DEFAULTS = {"batch": 32, "pool": 1024, "refresh": 512}
 WARM_UP_STEPS = 300
+FINE_TUNED = ("restore", "graphics")
+"""The models that start from `photo`, and whose pairs are made on the CPU."""
+LARGEST_SCREEN_PATCH = 352  # with its margins, it must fit in one of the interfaces
 
 
 class Recipe(BaseModel):
@@ -20,9 +23,9 @@ class Recipe(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     scale: Scale = 4
-    model: Model = "clean"
+    model: ShippedModel = "clean"
     start: Path | None = None
-    """The checkpoint to go on from. One of another scale gives all its layers but the last."""
+    """The checkpoint to go on from. For a smaller scale its last layer is averaged, and for a larger one dropped."""
     network: Config = Config()
 
     steps: PositiveInt | None = None
@@ -69,6 +72,12 @@ class Recipe(BaseModel):
             )
             raise InvalidOption("; ".join(faults)) from None
 
+    def with_default_start(self, photo_x4: Path) -> Self:
+        """Starting every scale of `restore` from that one checkpoint lets `strength` blend the two."""
+        if self.start or self.model not in FINE_TUNED or "network" in self.model_fields_set:
+            return self
+        return self.model_copy(update={"start": photo_x4})
+
     def settled(self, start: HDANet | None, *, cuda: bool) -> Self:
         """With what was left unset filled in to suit the device and the starting checkpoint."""
         defaults: dict[str, Any] = dict(CUDA_DEFAULTS) if cuda else {}
@@ -76,17 +85,24 @@ class Recipe(BaseModel):
             defaults["minutes"] = self.minutes or 10.0
         if start and self.start:
             defaults |= {"scale": start.scale, "network": start.config}
-            defaults["model"] = "photo" if self.start.name.startswith("photo") else "clean"
+            defaults["model"] = _model_of(self.start)
         given = {name: getattr(self, name) for name in self.model_fields_set if getattr(self, name) is not None}
         recipe = self.model_copy(update=defaults | given)
         if start and recipe.network != start.config:
             raise InvalidOption("A checkpoint fixes the network's shape: switch attention off only from scratch")
         if recipe.patch % recipe.network.multiple:
             raise InvalidOption(f"--patch must be a multiple of {recipe.network.multiple} for this network")
+        if recipe.model == "graphics" and recipe.patch > LARGEST_SCREEN_PATCH:
+            raise InvalidOption(f"--patch must be at most {LARGEST_SCREEN_PATCH} for graphics")
         if "rate" in given:
             return recipe
         # The rate was tuned from scratch at batch 32. Smaller batches are noisier; a trained network needs less.
-        share = 1 if not start else 0.4 if start.scale != recipe.scale else 0.25 if recipe.model == "photo" else 0.1
+        if not (start and self.start):
+            share = 1.0
+        elif recipe.model in FINE_TUNED and recipe.model != _model_of(self.start):
+            share = 0.8
+        else:
+            share = 0.4 if start.scale < recipe.scale else 0.1 if recipe.model == "clean" else 0.25
         return recipe.model_copy(update={"rate": share * self.rate * math.sqrt(min(1, recipe.batch / 32))})
 
     @property
@@ -95,7 +111,7 @@ class Recipe(BaseModel):
         return (self.patch + 8) * self.scale
 
     @property
-    def graphics(self) -> int:
+    def sharp_pairs(self) -> int:
         """Pixel-sharp pairs in every batch."""
         return math.ceil(self.batch / 16)
 
@@ -109,6 +125,10 @@ class Recipe(BaseModel):
 
     def squared_at(self, progress: float) -> float:
         """How far the loss has moved from absolute error, which learns faster, to RMS error, which PSNR measures."""
-        if self.model == "photo":
+        if self.model != "clean":
             return 0
         return 1 if self.start else min(1, max(0, (progress - 0.6) / 0.2))
+
+
+def _model_of(checkpoint: Path) -> ShippedModel:
+    return next((model for model in MODELS if checkpoint.name.startswith(model)), "clean")

@@ -1,12 +1,14 @@
 """A run from start to end: gather the pictures, learn, judge the result and write it."""
 
 import hashlib
+import itertools
 import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from random import Random
 from typing import Any
 
 import torch
@@ -14,19 +16,21 @@ from filelock import FileLock, Timeout
 
 from hdanet import checkpoints
 from hdanet.engine.cuda import find_gpu
-from hdanet.errors import HDANetError, InvalidOption, OutOfMemory
-from hdanet.folders import printable
+from hdanet.errors import HDANetError, InvalidOption, OutOfMemory, printable
 from hdanet.settings import EngineSettings
 from hdanet.training import stability, state
 from hdanet.training.corpus import Corpus
+from hdanet.training.crops import detailed
 from hdanet.training.held_out import HeldOut
 from hdanet.training.learner import Learner
 from hdanet.training.pairs import Pairs
 from hdanet.training.pool import Pool
 from hdanet.training.recipe import Recipe
+from hdanet.training.screens import Screen, draw_screens
 
 SCORES = 10  # held-out scores in a run, after the first
 REPORT_SECONDS, SAVE_SECONDS = 10, 60
+SCREENS, HELD_OUT_SCREENS = 210, 5
 SAME_PSNR = 0.01  # dB
 
 
@@ -51,6 +55,7 @@ def train(
 ) -> Outcome:
     """Train one checkpoint into the folder `output`, or resume the unfinished run that is there."""
     device = _device()
+    recipe = recipe.with_default_start(checkpoints.locate("photo", 4))
     start = checkpoints.load(recipe.start) if recipe.start else None
     recipe = recipe.settled(start, cuda=device.type == "cuda")
     target = output / checkpoints.file_name(recipe.model, recipe.scale)
@@ -60,7 +65,8 @@ def train(
 
     with _claimed(target):
         learner, options = Learner(recipe, start, device), _identity(recipe, corpus)
-        held_out = HeldOut(corpus.held_out_crops, recipe)
+        screens, held_out_screens = _screens(recipe, corpus, say) if recipe.model == "graphics" else ([], [])
+        held_out = HeldOut(corpus.held_out_crops, recipe, held_out_screens)
         if saved.exists() and not restart:
             journal = state.resume(saved, options, learner)
             say(f"Resuming at step {journal.step}")
@@ -68,7 +74,7 @@ def train(
             journal = state.Journal(options=options, scores={0: held_out.score(learner.network)})
         say(f"Training {target.stem} on {device}. Pictures: {len(corpus.training)}, and held out: {_names(corpus)}")
         say(f"Held out: {journal.scores[0]:.2f} dB at the start, bicubic {held_out.bicubic:.2f} dB")
-        with closing(Pool(corpus, recipe, device)) as pool:
+        with closing(Pool(corpus, recipe, device, screens)) as pool:
             _learn(recipe, learner, Pairs(recipe, pool, device), held_out, journal, saved, say)
 
         faults = [fault for finding in stability.examine(learner.network) for fault in finding.faults]
@@ -117,6 +123,17 @@ def _learn(
             state.save(saved, journal, learner)
             kept = journal.seconds
         say(line)
+
+
+def _screens(recipe: Recipe, corpus: Corpus, say: Callable[[str], None]) -> tuple[list[Screen], list[Screen]]:
+    """Interfaces to train on, with the folder's pictures in them, and others to hold out."""
+    count = min(SCREENS, 1 + recipe.steps * recipe.batch // 16) if recipe.steps else SCREENS
+    say(f"Drawing {count + HELD_OUT_SCREENS} interfaces in Chromium")
+    rng, fixed, turns = Random(f"{recipe.seed} screens"), Random(0), itertools.count()
+    return (
+        draw_screens(count, recipe.scale, rng, lambda: detailed(corpus.picture(next(turns)), recipe.crop, rng)),
+        draw_screens(HELD_OUT_SCREENS, recipe.scale, fixed, lambda: fixed.choice(corpus.held_out_crops)),
+    )
 
 
 def _device() -> torch.device:

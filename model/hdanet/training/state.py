@@ -1,13 +1,12 @@
 """An unfinished run on disk: tensors in safetensors and the rest as JSON, so that reading it runs no code."""
 
-import os
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save as serialise
 
+from hdanet.checkpoints import write_tensors
 from hdanet.errors import ConfigurationError, InvalidOption
 from hdanet.training.learner import Learner
 
@@ -27,12 +26,7 @@ class Journal(BaseModel):
 def save(path: Path, journal: Journal, learner: Learner) -> None:
     parts = {"network": learner.network.state_dict(), "optimiser": learner.optimiser.tensors()}
     tensors = {f"{part}/{name}": t.cpu().contiguous() for part, named in parts.items() for name, t in named.items()}
-    unfinished = path.with_name(path.name + ".partial")
-    with unfinished.open("wb") as file:
-        file.write(serialise(tensors, {"format_version": str(FORMAT_VERSION), "journal": journal.model_dump_json()}))
-        file.flush()
-        os.fsync(file.fileno())
-    unfinished.replace(path)
+    write_tensors(path, tensors, {"format_version": str(FORMAT_VERSION), "journal": journal.model_dump_json()})
 
 
 def resume(path: Path, options: dict[str, Any], learner: Learner) -> Journal:

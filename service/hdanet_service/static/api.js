@@ -1,17 +1,17 @@
 // The gateway's routes. A browser opens six connections to a host: two upload, two follow jobs,
 // and two stay free for what the user has just asked for.
 import { Problem, send } from "./http.js";
-import { lane, sleep } from "./pacing.js";
+import { limiter, sleep } from "./pacing.js";
 
-const uploads = lane(2);
-const polls = lane(2);
+const uploads = limiter(2);
+const polls = limiter(2);
 let followed = 0;
 
 const jobOf = async (request) => JSON.parse(await request.response.text());
 
 export const hasEnded = (job) => !["queued", "processing"].includes(job.status);
 
-/** A repeat with the same `token` gives the same job. An upload keeps its lane while the server is busy. */
+/** A repeat with the same `token` gives the same job. An upload keeps its turn while the server is busy. */
 export function submit(file, options, token, hooks) {
   return uploads(async () => {
     // To a request, a file that has gone looks like a broken connection.

@@ -1,5 +1,5 @@
 /** Gives a function that runs tasks in their order, at most `width` at a time. */
-export function lane(width) {
+export function limiter(width) {
   const waiting = [];
   let running = 0;
   return async (task) => {

@@ -1,10 +1,10 @@
 // Files as elements. Both functions give null for a file that this browser cannot decode, as most cannot TIFF or HEIC.
 import { element } from "./dom.js";
 import { unturned } from "./orientation.js";
-import { lane } from "./pacing.js";
+import { limiter } from "./pacing.js";
 
 const THUMBNAIL_SIDE = 132;
-const oneAtATime = lane(1);
+const oneAtATime = limiter(1);
 
 /** Its address lasts until the signal is aborted. */
 export async function imageOf(file, alt, signal) {

@@ -5,7 +5,7 @@ import math
 from torch import Tensor, nn
 
 from hdanet.engine.cpu.attention import Attention
-from hdanet.engine.cpu.patches import CREW, Patch
+from hdanet.engine.cpu.patches import POOL, Patch
 from hdanet.engine.cpu.simd import LANES, Box, Floats, kernel, load, multiply, packed, store
 from hdanet.engine.cpu.winograd import Winograd
 from hdanet.network import HDABlock, Skip
@@ -22,9 +22,9 @@ class FusedConv(nn.Module):
         self.conv, self.channels = Winograd(conv), conv.out_channels
 
     def forward(self, features: Tensor) -> Tensor:
-        result = CREW.get().features(features, self.conv.outputs)
+        result = POOL.get().features(features, self.conv.outputs)
         x, y = _arrays(features, result)
-        CREW.get().each_patch(features, lambda p: self.conv(x[p.item], y[p.item], p[1:]))
+        POOL.get().each_patch(features, lambda p: self.conv(x[p.item], y[p.item], p[1:]))
         return result[:, : self.channels]
 
 
@@ -35,16 +35,16 @@ class FusedBlock(nn.Module):
         self.attend = Attention(block)
 
     def forward(self, features: Tensor) -> Tensor:
-        crew = CREW.get()
-        between, result = crew.features(features, self.conv1.outputs), crew.features(features)
+        pool = POOL.get()
+        between, result = pool.features(features, self.conv1.outputs), pool.features(features)
         x, hidden, y = _arrays(features, between, result)
 
         def finish(patch: Patch) -> None:
             self.conv2(hidden[patch.item], y[patch.item], patch[1:], skip=x[patch.item])
             self.attend(y[patch.item], patch[1:])
 
-        crew.each_patch(features, lambda p: self.conv1(x[p.item], hidden[p.item], p[1:]))
-        crew.each_patch(features, finish)
+        pool.each_patch(features, lambda p: self.conv1(x[p.item], hidden[p.item], p[1:]))
+        pool.each_patch(features, finish)
         return result
 
 
@@ -55,9 +55,9 @@ class FusedSkip(nn.Module):
         self.weights, self.bias = packed(skip.weight[:, :, 0, 0].T.numpy()), skip.bias.numpy()
 
     def forward(self, deep: Tensor, shallow: Tensor) -> Tensor:
-        result = CREW.get().features(deep)
+        result = POOL.get().features(deep)
         x, skip, y = _arrays(deep, shallow, result)
-        CREW.get().each_patch(deep, lambda p: _fuse(x[p.item], self.weights, self.bias, skip[p.item], y[p.item], p[1:]))
+        POOL.get().each_patch(deep, lambda p: _fuse(x[p.item], self.weights, self.bias, skip[p.item], y[p.item], p[1:]))
         return result
 
 

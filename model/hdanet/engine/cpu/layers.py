@@ -2,7 +2,7 @@
 
 from torch import Tensor, nn
 
-from hdanet.engine.cpu.patches import CREW, Patch
+from hdanet.engine.cpu.patches import POOL, Patch
 from hdanet.network import HDABlock, Skip
 
 
@@ -12,8 +12,8 @@ class PatchedConv(nn.Module):
         self.conv, self.weight = conv, conv.weight
 
     def forward(self, x: Tensor) -> Tensor:
-        y, reach = CREW.get().features(x, self.conv.out_channels), self.conv.kernel_size[0] // 2
-        CREW.get().each_patch(x, lambda p: p.of(y).copy_(p.without(self.conv(p.of(x, reach)), reach)))
+        y, reach = POOL.get().features(x, self.conv.out_channels), self.conv.kernel_size[0] // 2
+        POOL.get().each_patch(x, lambda p: p.of(y).copy_(p.without(self.conv(p.of(x, reach)), reach)))
         return y
 
 
@@ -23,13 +23,13 @@ class PatchedBlock(nn.Module):
         self.block = block
 
     def forward(self, x: Tensor) -> Tensor:
-        y, reach = CREW.get().features(x), self.block.reach
+        y, reach = POOL.get().features(x), self.block.reach
 
         def work(patch: Patch) -> None:
             local = patch.without(self.block.convolve(patch.of(x, reach)), reach)
             patch.of(y).copy_(self.block.attend(local))
 
-        CREW.get().each_patch(x, work)
+        POOL.get().each_patch(x, work)
         return y
 
 
@@ -39,8 +39,8 @@ class PatchedSkip(nn.Module):
         self.skip = skip
 
     def forward(self, deep: Tensor, shallow: Tensor) -> Tensor:
-        y = CREW.get().features(deep)
-        CREW.get().each_patch(deep, lambda p: p.of(y).copy_(self.skip(p.of(deep), p.of(shallow))))
+        y = POOL.get().features(deep)
+        POOL.get().each_patch(deep, lambda p: p.of(y).copy_(self.skip(p.of(deep), p.of(shallow))))
         return y
 
 

@@ -4,7 +4,6 @@ The result is that of the whole tile, since each patch is given the pixels aroun
 queue, unlike OpenMP's, do not stall when a codec borrows one of the cores.
 """
 
-import threading
 import weakref
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -16,9 +15,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-HEIGHT, WIDTH = 64, 128  # multiples of every window
+from hdanet.threads import use_one_core
 
-_changing_threads = threading.Lock()
+HEIGHT, WIDTH = 64, 128  # multiples of every window
 
 
 class Patch(NamedTuple):
@@ -40,7 +39,7 @@ class Patch(NamedTuple):
         return Patch(0, top, top + self.bottom - self.top, left, left + self.right - self.left).of(x, 0, scale)
 
 
-class Crew:
+class PatchPool:
     """The threads and the memory that serve one batch at a time."""
 
     def __init__(self, size: int) -> None:
@@ -87,16 +86,5 @@ class Crew:
         self._threads.shutdown()
 
 
-CREW: ContextVar[Crew] = ContextVar("crew")
-"""The crew of the batch that this thread is running."""
-
-
-def use_one_core() -> None:
-    """Make torch single-threaded on this thread alone."""
-    with _changing_threads:
-        default = torch.get_num_threads()
-        torch.set_num_threads(1)
-        # That also became the default of threads yet to start, which belong to the program that we are a guest in.
-        restore = threading.Thread(target=torch.set_num_threads, args=(default,))
-        restore.start()
-        restore.join()
+POOL: ContextVar[PatchPool] = ContextVar("pool")
+"""The pool of the batch that this thread is running."""

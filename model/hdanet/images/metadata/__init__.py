@@ -9,12 +9,12 @@ from PIL.ExifTags import Base
 
 from hdanet.images.containers import ifd
 from hdanet.images.metadata import exif, text, xmp
-from hdanet.images.picture import Frame
+from hdanet.images.picture import Frame, Size
 from hdanet.options import MetadataPolicy, OutputFormat
 
 
-def select_metadata(frame: Frame, policy: MetadataPolicy, scale: int, target: OutputFormat | None) -> Frame:
-    """For an upright frame. What the target has no place for moves to XMP, which every format holds."""
+def select_metadata(frame: Frame, policy: MetadataPolicy, size: Size, target: OutputFormat) -> Frame:
+    """For an upright frame that will have this size. What the target has no place for moves to XMP."""
     old = frame.description
     if policy == "none":
         return replace(frame, description=replace(old, exif=b"", xmp=b"", text={}))
@@ -25,10 +25,9 @@ def select_metadata(frame: Frame, policy: MetadataPolicy, scale: int, target: Ou
     if target == "gif":
         homeless = {**exif.credits(tags), **words}
     if ifd.child(tags, Base.ExifOffset):
-        height, width = frame.colour.shape[:2]
-        exif.set_size(tags, width * scale, height * scale)
+        exif.set_size(tags, *size)
     # WebP and AVIF have no other place for the resolution.
     if old.resolution and (tags or target in ("webp", "avif")):
         tags |= exif.resolution_tags(old.resolution)
-    packet = xmp.rewrite(old.xmp, text.as_xmp(homeless), safe=safe, scale=scale)
+    packet = xmp.rewrite(old.xmp, text.as_xmp(homeless), safe=safe, scale=size.width // frame.size.width)
     return replace(frame, description=replace(old, exif=exif.serialise(tags), xmp=packet, text=words))

@@ -54,7 +54,7 @@ def read(data: Data) -> Picture:
         if re.match(signature, start, re.DOTALL):
             with decoding(f"{name} file"):
                 picture = reader(data)
-                if min(map(min, picture.header.sizes)) < 1:
+                if min(map(min, picture.header.frames_by_size)) < 1:
                     raise Malformed("its width or height is zero")
             return Picture(picture.header, _guarded(picture, name))
     kind = next((kind for kind, signature in _LOOKALIKES if re.match(signature, start, re.DOTALL)), None)
@@ -79,7 +79,7 @@ def decoding(what: str) -> Iterator[None]:
 def _guarded(picture: Picture, name: str) -> Iterator[Frame]:
     # What the consumer raises between frames is not thrown into this generator.
     with decoding(f"{name} file"):
-        sizes = {tuple(sorted(size)) for size in picture.header.sizes}
+        sizes = {tuple(sorted(size)) for size in picture.header.frames_by_size}
         for _ in range(picture.header.frames):
             yield _of_stated_size(next(picture.frames), sizes)
 

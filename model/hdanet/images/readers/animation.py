@@ -1,4 +1,4 @@
-"""GIF and APNG store each frame as a patch on the one before. This paints the whole frames."""
+"""GIF and APNG store each frame as a rectangle to paint over the one before. This paints the whole frames."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -13,7 +13,7 @@ from hdanet.types import Pixels
 Disposal = Literal["keep", "clear", "restore"]
 
 
-class Patch(NamedTuple):
+class Subframe(NamedTuple):
     pixels: Pixels
     """With alpha."""
     left: int
@@ -24,20 +24,25 @@ class Patch(NamedTuple):
     milliseconds: float
 
 
-def paint(patches: Iterable[Patch], header: Header, size: tuple[int, int], description: Description) -> Iterator[Frame]:
+def paint(
+    subframes: Iterable[Subframe], header: Header, size: tuple[int, int], description: Description
+) -> Iterator[Frame]:
     canvas = np.zeros((size[1], size[0], 2 if header.grey else 4), np.uint16 if header.deep else np.uint8)
-    for patch in patches:
-        area = canvas[patch.top : patch.top + patch.pixels.shape[0], patch.left : patch.left + patch.pixels.shape[1]]
-        pixels = patch.pixels[: area.shape[0], : area.shape[1]]
-        before = area.copy() if patch.disposal == "restore" else 0
-        if patch.blend and area.size:
+    for subframe in subframes:
+        area = canvas[
+            subframe.top : subframe.top + subframe.pixels.shape[0],
+            subframe.left : subframe.left + subframe.pixels.shape[1],
+        ]
+        pixels = subframe.pixels[: area.shape[0], : area.shape[1]]
+        before = area.copy() if subframe.disposal == "restore" else 0
+        if subframe.blend and area.size:
             for rows in row_slices(area):
                 _blend(pixels[rows], area[rows])
         else:
             area[:] = pixels
         whole = canvas if header.alpha else canvas[..., :-1]
-        yield Frame.split(whole.copy(), replace(description, milliseconds=patch.milliseconds), alpha=header.alpha)
-        if patch.disposal != "keep":
+        yield Frame.split(whole.copy(), replace(description, milliseconds=subframe.milliseconds), alpha=header.alpha)
+        if subframe.disposal != "keep":
             area[:] = before
 
 

@@ -6,7 +6,7 @@ from PIL import Image
 from hdanet.images.containers import Data, Malformed, gif
 from hdanet.images.metadata import text
 from hdanet.images.picture import Description, Header, Picture
-from hdanet.images.readers.animation import Disposal, Patch, paint
+from hdanet.images.readers.animation import Disposal, Subframe, paint
 
 _DISPOSALS: dict[int, Disposal] = {2: "clear", 3: "restore", 4: "restore"}
 
@@ -25,10 +25,10 @@ def read(data: Data) -> Picture:
     )
     header = Header("gif", *size, len(data), len(file.images), file.plays, alpha=alpha)
     description = Description(xmp=file.xmp, text={"Comment": text.decode(file.comment)} if file.comment else {})
-    return Picture(header, paint((_patch(data, image) for image in file.images), header, size, description))
+    return Picture(header, paint((_subframe(data, image) for image in file.images), header, size, description))
 
 
-def _patch(data: Data, image: gif.Image) -> Patch:
+def _subframe(data: Data, image: gif.Image) -> Subframe:
     palette = np.zeros((256, 4), np.uint8)
     colours = np.frombuffer(data[image.palette], np.uint8).reshape(-1, 3)
     if not len(colours):
@@ -39,4 +39,6 @@ def _patch(data: Data, image: gif.Image) -> Patch:
     codes = data[image.codes]
     indices = Image.frombytes("P", (image.width, image.height), codes[1:], "gif", codes[0], image.interlaced, -1)
     pixels = palette.view(np.uint32)[np.asarray(indices)].view(np.uint8)
-    return Patch(pixels, image.left, image.top, True, _DISPOSALS.get(image.disposal, "keep"), image.centiseconds * 10)
+    return Subframe(
+        pixels, image.left, image.top, True, _DISPOSALS.get(image.disposal, "keep"), image.centiseconds * 10
+    )

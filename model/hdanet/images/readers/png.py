@@ -13,7 +13,7 @@ from hdanet.images.containers.chunks import PNG_SIGNATURE, Chunk, png_checksum_h
 from hdanet.images.orientation import upright_size
 from hdanet.images.picture import Description, Frame, Header, Picture
 from hdanet.images.readers import png_metadata
-from hdanet.images.readers.animation import Disposal, Patch, paint
+from hdanet.images.readers.animation import Disposal, Subframe, paint
 from hdanet.images.samples import peak, stack
 from hdanet.types import Pixels
 
@@ -59,7 +59,7 @@ def read(data: Data) -> Picture:
     preamble = [first[kind] for kind in (b"IHDR", b"PLTE", b"tRNS") if kind in first and (alpha or kind != b"tRNS")]
     if not count:
         return Picture(header, _still(data, preamble, still, description))
-    return Picture(header, paint((_patch(data, preamble, f) for f in stored), header, (width, height), description))
+    return Picture(header, paint((_subframe(data, preamble, f) for f in stored), header, (width, height), description))
 
 
 def _animation(data: Data, chunks: list[Chunk], count: int, canvas: _Stored) -> list[_Stored]:
@@ -92,9 +92,9 @@ def _still(data: Data, preamble: list[Chunk], frame: _Stored, description: Descr
     yield Frame.split(pixels, description, alpha=pixels.shape[2] % 2 == 0)
 
 
-def _patch(data: Data, preamble: list[Chunk], frame: _Stored) -> Patch:
+def _subframe(data: Data, preamble: list[Chunk], frame: _Stored) -> Subframe:
     pixels = _decode(data, preamble, frame)
     if pixels.shape[2] % 2:
         pixels = stack(pixels, np.full_like(pixels[..., :1], peak(pixels)))
     milliseconds = 1000 * frame.delay / (frame.delay_unit or 100)
-    return Patch(pixels, frame.left, frame.top, bool(frame.blend), _DISPOSALS[frame.disposal], milliseconds)
+    return Subframe(pixels, frame.left, frame.top, bool(frame.blend), _DISPOSALS[frame.disposal], milliseconds)

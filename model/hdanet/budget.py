@@ -1,36 +1,21 @@
-"""Admits jobs so that together they stay within the worker's memory."""
+"""Admits jobs so that together they stay within a process's memory."""
 
 import threading
 from collections import Counter
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
+from typing import Literal
 
-import psutil
-
-from hdanet_jobs.record import Lane
+SizeClass = Literal["tiny", "small", "medium", "large"]
+SIZE_CLASSES: dict[SizeClass, float] = {"tiny": 0.07e6, "small": 0.6e6, "medium": 5e6, "large": float("inf")}
+"""The highest `Plan.cost` in each class. A class has its own queues, and its own slots and memory in every worker."""
 
 _SHARES = {"tiny": 1 / 32, "small": 2 / 32, "medium": 5 / 32, "large": 0, "common": 3 / 4}
 
 
-def memory_limit(root: Path = Path("/")) -> int:
-    """The machine's memory, or the tightest limit of a control group (version 1 or 2) around this process."""
-    limits = [psutil.virtual_memory().total]
-    with suppress(OSError):
-        for line in (root / "proc/self/cgroup").read_text().splitlines():
-            _, controllers, group = line.split(":", 2)
-            name = "memory.limit_in_bytes" if controllers else "memory.max"
-            path = Path(group.lstrip("/"))
-            for folder in (path, *path.parents):
-                with suppress(OSError, ValueError):  # No limit reads "max".
-                    limits.append(int((root / "sys/fs/cgroup" / controllers / folder / name).read_text()))
-    return int(min(limits))
-
-
 @dataclass(eq=False)
 class Share:
-    lane: Lane
+    size_class: SizeClass
     bytes: int
     alone: bool = False
     """Nothing else may run beside this job: if the worker dies, it is known who did it."""
@@ -39,7 +24,7 @@ class Share:
 
 class Budget:
     """Most of the budget is common and given out strictly in order of arrival, so a large job never starves. The rest
-    is set aside for the lanes of smaller jobs, so that they pass a large one that waits."""
+    is set aside for the classes of smaller jobs, so that they pass a large one that waits."""
 
     def __init__(self, total_bytes: float) -> None:
         self._sizes = {pool: total_bytes * share for pool, share in _SHARES.items()}
@@ -84,4 +69,4 @@ class Budget:
             return "common"
         if first.alone and not used["common"]:
             return None  # Only those who passed it are left in its way.
-        return share.lane if used[share.lane] + share.bytes <= self._sizes[share.lane] else None
+        return share.size_class if used[share.size_class] + share.bytes <= self._sizes[share.size_class] else None

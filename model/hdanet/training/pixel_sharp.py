@@ -16,14 +16,14 @@ UNIT = 12  # drawings are rendered this many times too large, which every scale 
 Pair = tuple[Image.Image, Image.Image]
 
 
-def graphics_pair(photo: Image.Image, side: int, scale: int, rng: Random) -> Pair:
+def pixel_sharp_pair(photo: Image.Image, side: int, scale: int, rng: Random) -> Pair:
     """An RGB input of `side` pixels and its target. Dithering and grain are made from `photo`."""
     kind = rng.random()
     if kind < 0.36:
         return _drawing(side, scale, rng)
     size = (side * scale,) * 2
     if kind < 0.66:
-        small = _grid(side, rng)
+        small = grid(side, rng)
         return small, small.resize(size, Resampling.NEAREST)
     # Speckle has no larger original, so its target is a plain, safe interpolation.
     small = _speckle(photo.resize((side, side), Resampling.LANCZOS), rng)
@@ -71,7 +71,7 @@ def _drawing(side: int, scale: int, rng: Random) -> Pair:
     return small, page.reduce(UNIT // scale)
 
 
-def _grid(side: int, rng: Random) -> Image.Image:
+def grid(side: int, rng: Random) -> Image.Image:
     """Codes, rules and sprites, which lie on the pixel grid and stay crisp. With none of them, flat colour."""
     palette, noise = np.array(_palette(rng), np.uint8), np.random.default_rng(rng.getrandbits(32))
     y, x = np.indices((side, side))

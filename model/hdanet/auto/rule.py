@@ -1,0 +1,42 @@
+"""From a picture's traits to a model. docs/model.md has the same rule as a table."""
+
+from typing import NamedTuple
+
+from hdanet.models import Choice
+
+FLAT = Choice(model="clean", reason="The picture is one flat colour.")
+STRENGTH_STEP = 0.25  # few strengths, so that jobs share batches and prepared weights
+LEAST_STRENGTH = 0.5  # for less, `photo` does as well
+
+
+class Traits(NamedTuple):
+    graphics: float
+    """The probability that it was drawn for a screen, pixel by pixel."""
+    pristine: float
+    """The probability that it was shrunk well from a larger original, and that nothing has harmed it since."""
+    aliasing: float
+    """The probability that it was shrunk with too little filtering."""
+    noise: float
+    """Grain or dithering, RMS in 8-bit levels."""
+    blur: float
+    """A Gaussian's sigma, in pixels."""
+    compression: float
+    """What lossy coding has changed, RMS in 8-bit levels."""
+
+
+def choose(traits: Traits) -> Choice:
+    if traits.graphics > 0.5:
+        return Choice(model="graphics", reason="It looks drawn for a screen: a screenshot, a chart or text.")
+    # Even the best guess at `pristine` is unsure, so it is the measured faults that keep a picture from `clean`.
+    if traits.pristine > 0.25 and traits.noise < 0.7 and traits.compression < 0.7 and traits.blur < 0.25:
+        return Choice(model="clean", reason="It shows no noise, blur or compression.")
+    needs = {
+        f"noise of about {traits.noise:.0f} levels": traits.noise / 3.5,
+        f"a blur of about {traits.blur:.1f} pixels": traits.blur / 0.65,
+        "jagged edges": float(traits.aliasing > 0.5),
+    }
+    strengths = {fault: min(1, round(need / STRENGTH_STEP) * STRENGTH_STEP) for fault, need in needs.items()}
+    if faults := [fault for fault, strength in strengths.items() if strength >= LEAST_STRENGTH]:
+        return Choice(model="restore", strength=max(strengths.values()), reason=f"It has {' and '.join(faults)}.")
+    flaw = "shows lossy compression" if traits.compression >= 0.7 else "may not be pristine"
+    return Choice(model="photo", reason=f"It is sharp and has little noise, but {flaw}.")

@@ -1,0 +1,58 @@
+"""The networks that are ready to run: each is loaded on first use, and the least recently used are dropped."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from hdanet.engine.backend import DTYPES, Backend, Network
+from hdanet.models import Variant
+from hdanet.models.catalogue import Catalogue
+from hdanet.types import Precision
+
+MOST_NETWORKS, MOST_BYTES = 20, 500e6  # the bytes are those of the weights, in fp32
+
+
+class Loaded(NamedTuple):
+    backend: Backend
+    network: Network
+    bytes: int
+
+
+class Networks:
+    def __init__(self, catalogue: Catalogue, backends: Sequence[Backend]) -> None:
+        """A network goes to the first of the backends that takes it."""
+        self._catalogue, self._backends = catalogue, backends
+        self._loaded: OrderedDict[tuple[Variant, Precision], Loaded] = OrderedDict()
+        # Two locks, so that loading a large model does not hold up the batches of those that are ready.
+        self._listing, self._loading = threading.Lock(), threading.Lock()
+
+    def get(self, variant: Variant, precision: Precision) -> Loaded:
+        if loaded := self._ready(variant, precision):
+            return loaded
+        with self._loading:
+            return self._ready(variant, precision) or self._load(variant, precision)
+
+    def clear(self) -> None:
+        with self._listing:
+            self._loaded.clear()
+
+    def _ready(self, variant: Variant, precision: Precision) -> Loaded | None:
+        with self._listing:
+            if loaded := self._loaded.get((variant, precision)):
+                self._loaded.move_to_end((variant, precision))
+            return loaded
+
+    def _load(self, variant: Variant, precision: Precision) -> Loaded:
+        module = self._catalogue.load(variant).requires_grad_(False)
+        size = sum(weights.nbytes for weights in module.parameters())
+        backend = next(backend for backend in self._backends if backend.takes(module))
+        network = Network(
+            self._catalogue.find(variant.model), variant.scale, backend.prepare(module, DTYPES[precision])
+        )
+        with self._listing:
+            kept = self._loaded
+            while kept and (len(kept) >= MOST_NETWORKS or size + sum(old.bytes for old in kept.values()) > MOST_BYTES):
+                kept.popitem(last=False)
+            kept[variant, precision] = loaded = Loaded(backend, network, size)
+        return loaded

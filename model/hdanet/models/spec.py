@@ -1,0 +1,94 @@
+"""All that planning and tiling need to know of a model."""
+
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
+
+from pydantic import BaseModel, ConfigDict
+
+from hdanet.errors import InvalidOption
+from hdanet.options import quoted
+from hdanet.types import SCALES, Precision
+
+
+class ModelSpec(BaseModel):
+    """The defaults are those of HDANet's own network."""
+
+    model_config = ConfigDict(frozen=True)
+
+    id: str
+    suits: str
+    scales: tuple[int, ...] = SCALES
+    """The native ones, for which it has weights, in ascending order."""
+    multiple: int = 32
+    """Tiles start on a grid of this many pixels, so that each sees the windows that the whole picture would."""
+    overlap: int = 32
+    """Pixels that neighbouring tiles share, a multiple of the grid. Each drops the outer half."""
+    precisions: tuple[Precision, ...] = ("fp32", "fp16", "bf16")
+    """Those that it is safe in. In place of any other it runs in fp32."""
+    finish: Literal["hdanet", "none"] = "hdanet"
+    """`hdanet` skips flat regions and corrects the output, as `engine/finish.py` describes."""
+    cost: float = 1
+    """Arithmetic for each input pixel, as a multiple of HDANet's."""
+    bytes_per_pixel: int = 1200
+    """Memory that a tile takes while it runs, for each of its input pixels."""
+
+    def passes(self, scale: float) -> tuple[int, ...]:
+        """The native scales to run, one after another, so that the result is at least `scale` times as large."""
+        if enough := [native for native in self.scales if native >= scale]:
+            return (enough[0],)
+        return (self.scales[-1], *self.passes(scale / self.scales[-1]))
+
+    @property
+    def smallest_tile(self) -> int:
+        """In pixels. In a smaller one, the overlap would be most of the work."""
+        return (3 * self.overlap) ** 2
+
+    def largest_tile(self, side: int) -> int:
+        """In pixels: about as much memory as HDANet takes for a square of this side."""
+        share = min(1, ModelSpec.model_fields["bytes_per_pixel"].default / self.bytes_per_pixel)
+        return max(self.smallest_tile, round(side**2 * share))
+
+
+class Variant(NamedTuple):
+    """One set of weights."""
+
+    model: str
+    scale: int
+    strength: float | None = None
+    """Of `restore` alone. None is all of it."""
+
+
+class Choice(BaseModel):
+    """The model that a job runs, and why."""
+
+    model_config = ConfigDict(frozen=True)
+
+    model: str
+    strength: float | None = None
+    reason: str = "It was asked for."
+
+    def __str__(self) -> str:
+        return self.model + ("" if self.strength is None else f" at strength {self.strength:g}")
+
+
+SHIPPED = {
+    spec.id: spec
+    for spec in (
+        ModelSpec(id="clean", suits="Pristine pictures: sharp, free of noise, and never compressed with loss"),
+        ModelSpec(id="photo", suits="Sharp photographs and artwork that were compressed"),
+        ModelSpec(id="restore", suits="Old scans and web pictures: noise, softness and repeated compression"),
+        ModelSpec(id="graphics", suits="Screenshots, charts and text"),
+    )
+}
+
+
+def find_model(name: str, specs: Iterable[ModelSpec]) -> ModelSpec:
+    """Ids ignore letter case."""
+    known = {spec.id.lower(): spec for spec in specs}
+    if name.lower() not in known:
+        raise unknown_model(name, (spec.id for spec in known.values()))
+    return known[name.lower()]
+
+
+def unknown_model(name: str, ids: Iterable[str]) -> InvalidOption:
+    return InvalidOption(f"model must be one of {', '.join(['auto', *ids])}, not {quoted(name)}.")

@@ -1,0 +1,134 @@
+"""What happens to a picture on its way to us: a lens, a sensor, resizing and compression.
+
+Images here are (H, W, 3) float32, in 8-bit levels.
+"""
+
+import io
+import math
+from random import Random
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+from PIL.Image import Resampling
+
+Floats: TypeAlias = NDArray[np.float32]
+Size = tuple[int, int]
+KERNELS = (Resampling.BOX, Resampling.BILINEAR, *[Resampling.BICUBIC, Resampling.LANCZOS] * 2)
+
+
+def restore_pair(crop: Image.Image, side: int, scale: int, rng: Random) -> tuple[Image.Image, Image.Image]:
+    """An input of `side` pixels and its target, from a crop with a margin, which also shifts JPEG's grid."""
+    large = np.asarray(crop, np.float32)
+    if rng.random() < 0.07:  # an old print
+        large = large.mean(2, keepdims=True) * np.array(rng.choice([(1, 1, 1)] * 2 + [(1, 0.9, 0.75)]), np.float32)
+    small = degrade(large, (crop.width // scale, crop.height // scale), rng)
+    return cut_pair(to_image(small), to_image(sharpen(large, 0.2, 1.5)), side, rng)  # originals are a little soft
+
+
+def cut_pair(small: Image.Image, large: Image.Image, side: int, rng: Random) -> tuple[Image.Image, Image.Image]:
+    """The same square of both, clear of their edges."""
+    x, y = (rng.randint(2, length - side - 2) for length in small.size)
+    scale = large.width // small.width
+    return small.crop((x, y, x + side, y + side)), large.crop(
+        (x * scale, y * scale, (x + side) * scale, (y + side) * scale)
+    )
+
+
+def degrade(large: Floats, size: Size, rng: Random) -> Floats:
+    """Most uploads are only a little harmed, and so are most of these."""
+    sigma = rng.uniform(*rng.choices([(0, 0.3), (0.3, 0.7), (0.7, 1.15)], [36, 44, 20])[0])  # in input pixels
+    image = resize(large, (2 * size[0], 2 * size[1]), Resampling.BOX) if sigma > 0.4 else large
+    if sigma > 0.1:
+        image = lens_blur(image, sigma * image.shape[1] / size[0], rng)
+    if rng.random() < 0.3:  # an earlier life, at another size
+        zoom = rng.uniform(0.6, 1.6)
+        image = resize_anyhow(image, (round(size[0] * zoom), round(size[1] * zoom)), rng)
+        image = compress(add_noise(image, rng.uniform(0, 8) * (rng.random() < 0.5), rng), rng, lowest=40)
+    aliased = sigma < 0.3 and rng.random() < 0.2
+    image = resize_unfiltered(image, size, rng) if aliased else resize_anyhow(image, size, rng)
+    if rng.random() < 0.6:
+        image = add_noise(image, rng.uniform(*rng.choices([(0, 2.5), (2.5, 7), (7, 16)], [45, 38, 17])[0]), rng)
+    if rng.random() < 0.15:  # as a camera does
+        image = sharpen(image, rng.uniform(0.3, 1.1), rng.uniform(0.7, 1.5))
+    return compress(image, rng, lowest=25) if rng.random() < 0.72 else image
+
+
+def lens_blur(image: Floats, sigma: float, rng: Random) -> Floats:
+    """Round, stretched, or with a sharp core and a wide skirt."""
+    kind = rng.random()
+    if kind < 0.45:
+        return gaussian_blur(image, sigma)
+    if kind < 0.75:
+        skirt = rng.uniform(0.15, 0.5)
+        return (1 - skirt) * gaussian_blur(image, 0.75 * sigma) + skirt * gaussian_blur(image, 1.7 * sigma)
+    (y, x), angle, stretch = _offsets(sigma), rng.uniform(0, math.pi), rng.uniform(1, 1.35)
+    along, across = x * math.cos(angle) + y * math.sin(angle), y * math.cos(angle) - x * math.sin(angle)
+    distance = ((along / stretch) ** 2 + (across * stretch) ** 2) / sigma**2
+    return _convolve(image, np.exp(-0.5 * distance ** rng.uniform(0.9, 1.6)))
+
+
+def gaussian_blur(image: Floats, sigma: float) -> Floats:
+    y, x = _offsets(sigma)
+    return _convolve(image, np.exp(-0.5 * (x**2 + y**2) / sigma**2))
+
+
+def sharpen(image: Floats, amount: float, sigma: float) -> Floats:
+    return image + amount * (image - gaussian_blur(image, sigma))
+
+
+def resize(image: Floats, size: Size, kernel: Resampling) -> Floats:
+    return np.dstack([np.asarray(Image.fromarray(image[..., channel]).resize(size, kernel)) for channel in range(3)])
+
+
+def resize_anyhow(image: Floats, size: Size, rng: Random) -> Floats:
+    """With one of the kernels that programs use. None of them enlarges with a box."""
+    return resize(image, size, rng.choice(KERNELS[size[0] > image.shape[1] :]))
+
+
+def resize_unfiltered(image: Floats, size: Size, rng: Random) -> Floats:
+    """Interpolates without smoothing first, which leaves steps on edges."""
+    kernel, whole = rng.choice([Resampling.BILINEAR, Resampling.BICUBIC]), (0, 0, image.shape[1], image.shape[0])
+    planes = (Image.fromarray(image[..., channel]) for channel in range(3))
+    return np.dstack([np.asarray(plane.transform(size, Image.Transform.EXTENT, whole, kernel)) for plane in planes])
+
+
+def add_noise(image: Floats, sigma: float, rng: Random) -> Floats:
+    """A sensor or film: grey or coloured, fine or clumped, even or stronger in the light."""
+    draw = np.random.default_rng(rng.getrandbits(32)).standard_normal((*image.shape[:2], 4), np.float32)
+    colour = rng.choice([0, 0.3, 0.6, 1])
+    grain = colour * draw[..., :3] + math.sqrt(1 - colour**2) * draw[..., 3:]
+    if rng.random() < 0.45:
+        grain = gaussian_blur(grain, rng.uniform(0.4, 0.9))
+        grain *= 0.7 / grain.std()
+    if rng.random() < 0.3:
+        grain *= np.sqrt(image.clip(4, 255) / 128)
+    return np.asarray(image + sigma * grain, np.float32)
+
+
+def compress(image: Floats, rng: Random, *, lowest: int) -> Floats:
+    """As JPEG or WebP, most often of a quality near 85."""
+    quality, kind = round(rng.triangular(lowest, 98, 85)), "WEBP" if rng.random() < 0.12 else "JPEG"
+    to_image(image).save(file := io.BytesIO(), kind, quality=quality, subsampling=rng.choice(["4:2:0"] * 3 + ["4:4:4"]))
+    with Image.open(file) as compressed:
+        return np.asarray(compressed, np.float32)
+
+
+def to_image(image: Floats) -> Image.Image:
+    return Image.fromarray(image.clip(0, 255).round().astype(np.uint8))
+
+
+def _offsets(sigma: float) -> NDArray[np.int64]:
+    reach = math.ceil(3 * sigma)
+    return np.mgrid[-reach : reach + 1, -reach : reach + 1]
+
+
+def _convolve(image: Floats, kernel: NDArray[np.float64]) -> Floats:
+    """By FFT, on the image mirrored out to sides that it is quick for."""
+    (height, width, _), reach = image.shape, len(kernel) // 2
+    margins = [(reach, reach + -(side + 2 * reach) % 16) for side in (height, width)]
+    planes = np.pad(image.transpose(2, 0, 1), [(0, 0), *margins], "symmetric")
+    response = np.fft.rfft2((kernel / kernel.sum()).astype(np.float32), planes.shape[1:])
+    blurred = np.fft.irfft2(np.fft.rfft2(planes) * response)[:, 2 * reach :, 2 * reach :]
+    return blurred[:, :height, :width].transpose(1, 2, 0).astype(np.float32)
