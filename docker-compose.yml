@@ -55,6 +55,7 @@ services:
       target: worker
       args:
         TORCH_BACKEND: ${TORCH_BACKEND:-}
+        WORKER_EXTRA: ${WORKER_EXTRA:-}
     environment:
       HDANET_REDIS_URL: *redis
       HDANET_DATA_DIR: /data

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import torch
 
-from benchmarks import auto, encoders, interfaces, networks
+from benchmarks import auto, custom, encoders, interfaces, networks
 from benchmarks.inputs import Inputs
 from hdanet.library import shared_engine
 
@@ -15,7 +15,7 @@ PARTS = {
     for part in (
         *(networks.engine, networks.rivals, networks.floor, networks.waste, networks.quality),
         *(interfaces.local, interfaces.http, interfaces.content, interfaces.latency, interfaces.growth),
-        *(auto.auto, auto.choosing, encoders.encoders),
+        *(auto.auto, auto.choosing, custom.custom, encoders.encoders),
     )
 }
 

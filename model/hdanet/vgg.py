@@ -45,7 +45,9 @@ def _locate(source: str) -> Path:
     try:
         from huggingface_hub import hf_hub_download
     except ImportError:
-        raise ConfigurationError(f"Fetching {source} needs the perceptual extra: pip install '.[perceptual]'") from None
+        raise ConfigurationError(
+            f"Fetching {source} needs the perceptual extra: pip install -e '.[perceptual]'"
+        ) from None
     return Path(hf_hub_download(source, "model.safetensors"))
 
 

@@ -19,7 +19,7 @@ JOB_EXAMPLE: dict[str, Any] = {
     "scale": 4,
     "model": "restore",
     "strength": 0.75,
-    "model_reason": "It has noise of about 4 levels.",
+    "model_reason": "It has noise of about 3 levels.",
     "output": {"width": 3840, "height": 2160, "format": "jpeg", "bytes": 1630000},
     "metrics": {
         "device": "cpu",

@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from PIL import Image, ImageDraw
 
@@ -130,3 +130,30 @@ def test_the_engine_leaves_torch_threads_as_it_found_them(make_engine):
     before = counts()
     enlarged(make_engine(), texture(64, 64))
     assert counts() == before
+
+
+PATTERNS = {
+    "checkerboard": lambda y, x: (x + y) % 2,
+    "stripes": lambda y, x: y % 2,
+    "dots": lambda y, x: x * y % 2,
+    "dithering": lambda y, x: np.asarray(Image.new("L", x.shape, 90).convert("1"), int),
+}
+levels = st.tuples(*[st.sampled_from([0, 255]) | st.integers(0, 255)] * 3)
+
+
+@pytest.mark.parametrize("model", MODELS)
+@given(st.sampled_from(list(PATTERNS)), levels, levels, st.sampled_from(SCALES))
+@example("checkerboard", (255, 0, 0), (0, 0, 255), 4)
+@example("checkerboard", (255, 0, 0), (0, 255, 0), 4)
+def test_a_one_pixel_pattern_keeps_its_average_colour(engine, model, pattern, first, second, scale):
+    pixels = np.array([first, second], np.uint8)[PATTERNS[pattern](*np.indices((64, 64)))]
+    result = enlarged(engine, pixels, model, scale)
+    assert np.abs(result.mean((0, 1)) - pixels.mean((0, 1))).max() < 1.5
+    small, large = (x.reshape(4, len(x) // 4, 4, -1, 3).mean((1, 3)) for x in (pixels, result))
+    assert np.abs(large - small).max() < 4
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_the_reported_checkerboard_stays_grey(engine, shared, model):
+    pixels = np.asarray(Image.open(shared / "reports/checkerboard.jpg").convert("RGB"))
+    assert enlarged(engine, pixels, model, 4).mean((0, 1)) == pytest.approx(pixels.mean((0, 1)), abs=1)

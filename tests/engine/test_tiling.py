@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hdanet.engine import tiling
-from hdanet.models import SHIPPED
+from hdanet.models import SHIPPED, ModelSpec
 from hdanet.settings import EngineSettings
 
 
@@ -39,6 +39,22 @@ def test_tiles_and_flat_colour_make_up_the_whole_picture(size, blots, side, chan
         edges = np.diff(pixels, axis=axis).any(2)
         assert np.delete(covered, 0, axis)[edges].all()
         assert np.delete(covered, -1, axis)[edges].all()
+
+
+@given(st.integers(1, 900), st.integers(1, 900), st.sampled_from([(32, 32), (32, 96), (64, 128), (96, 96)]))
+def test_another_models_tiles_keep_its_grid_and_overlap(height, width, grid):
+    spec = ModelSpec(id="other", suits="", multiple=grid[0], overlap=grid[1], finish="none")
+    covered, most = np.zeros((height, width), int), spec.largest_tile(256)
+    for tile in (
+        tile for band in tiling.plan(np.zeros((height, width, 1), np.uint8), spec, most) for tile in band.tiles
+    ):
+        covered[tile.rows.first : tile.rows.last, tile.columns.first : tile.columns.last] += 1
+        assert tile.area <= most
+        for span, length in ((tile.rows, height), (tile.columns, width)):
+            assert span.start % spec.multiple == 0
+            assert span.first == 0 or span.first - span.start == spec.overlap // 2
+            assert span.last == span.stop == length or span.stop - span.last == spec.overlap // 2
+    assert (covered == 1).all()
 
 
 def waste(height, width):

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from hdanet.errors import TooManyBytes, TooManyPixels, UnsuitableFormat
 from hdanet.images import Header, download_name, plan
+from hdanet.models import ModelSpec
 from hdanet.options import Options
 from hdanet.settings import Limits
 from tests.images.support import FORMATS, encode, scene
@@ -103,3 +104,12 @@ def test_any_name_gives_one_harmless_component(upload):
     assert re.fullmatch(r'[^./\\" -][^/\\"]*-x4\.jpg|[^./\\" -]-x4\.jpg', name)
     assert len(name.encode()) < 255
     assert not {unicodedata.category(c) for c in name} & {"Cc", "Zl", "Zp"}
+
+
+def test_cost_counts_every_page_alpha_passes_and_the_models_weight():
+    pages = plan_for("tiff", 64, 64, frames=2, unlike_pages=((64, 64), (4000, 3000)))
+    assert (pages.cost, pages.size_class, pages.slowness) == (64 * 64 + 4000 * 3008, "large", 1)
+    assert plan_for("png", 100, 10, alpha=True).cost == 2 * 128 * 32
+    heavy = ModelSpec(id="heavy", suits="", scales=(2,), cost=30, finish="none")
+    twice = plan(Header("png", 64, 64, 1000), Options(model="heavy"), Limits(), heavy)
+    assert (twice.cost, twice.size_class, twice.slowness) == (30 * (64**2 + 128**2), "medium", 150)

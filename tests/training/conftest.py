@@ -43,13 +43,13 @@ def reference(shared):
 
 @pytest.fixture(scope="session")
 def benchmark(shared):
-    """Scores a shipped checkpoint in fp32, once for all tests: `photo` on JPEG input of quality 75."""
+    """Scores a shipped checkpoint in fp32, once for all tests: all but `clean` on JPEG input of quality 75."""
     engine = Engine(EngineSettings(precision="fp32"))
 
     @cache
     def evaluate(name, model, scale):
         return scoring.evaluate(
-            shared / "benchmarks" / name, engine, model, scale, jpeg=75 if model == "photo" else None
+            shared / "benchmarks" / name, engine, model, scale, jpeg=None if model == "clean" else 75
         )
 
     yield evaluate

@@ -47,7 +47,7 @@ def test_the_card_holds_the_checksum_of_every_shipped_file():
     recorded = {name: digest for digest, name in re.findall(r"^([0-9a-f]{64})  (\S+)$", CARD, re.MULTILINE)}
     files = checkpoints.SHIPPED.glob("*.safetensors")
     assert recorded == {path.name: hashlib.sha256(path.read_bytes()).hexdigest() for path in files}
-    assert len(recorded) == 6
+    assert len(recorded) == 13
 
 
 @pytest.mark.parametrize("scale", SCALES)

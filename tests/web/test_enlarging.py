@@ -8,7 +8,7 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from tests.stack import eventually
-from tests.web.visitor import file, noise
+from tests.web.visitor import OWN_MODEL, file, noise
 
 
 def test_a_picked_file_comes_back_as_the_api_gives_it(user, stack):
@@ -45,6 +45,29 @@ def test_new_options_apply_to_the_same_file_and_outlast_a_reload(user, stack):
     expect(user.page.get_by_label("×2")).to_be_checked()
     expect(user.page.get_by_label("Quality")).to_be_visible()
     expect(user.page.get_by_label("Quality")).to_have_value("10")
+
+
+def test_the_page_says_which_model_auto_chose_and_sets_a_strength(user, stack):
+    grain = np.random.default_rng(0).normal(128, 10, (64, 64)).round().astype(np.uint8)
+    user.enlarge(file("scan.png", Image.fromarray(grain)))
+    expect(user.page.get_by_text("Chose restore at strength 1. It has noise")).to_be_visible()
+    user.page.get_by_text("More options").click()
+    expect(user.page.get_by_label("Strength")).to_be_hidden()
+    user.page.get_by_label("Model").select_option("restore")
+    user.page.get_by_label("Strength").fill("0.35")
+    user.button("Apply options").click()
+    user.expect_done(2, of=2)
+    assert stack.client.get(user.job_path()).json()["strength"] == 0.35
+    expect(user.page.get_by_text("Chose restore")).to_be_hidden()
+
+
+def test_the_operators_own_models_are_offered(user, stack):
+    user.page.get_by_text("More options").click()
+    user.page.get_by_label("Model").select_option(OWN_MODEL)
+    user.enlarge(file())
+    assert stack.client.get(user.job_path()).json()["model"] == OWN_MODEL
+    user.page.reload()
+    expect(user.page.get_by_label("Model")).to_have_value(OWN_MODEL)
 
 
 def test_a_dropped_folder_gives_its_images_and_a_dropped_file_itself(user, tmp_path):

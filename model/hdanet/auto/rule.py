@@ -5,6 +5,7 @@ from typing import NamedTuple
 from hdanet.models import Choice
 
 FLAT = Choice(model="clean", reason="The picture is one flat colour.")
+UNSEEN = 0.6  # levels of noise or of compression
 STRENGTH_STEP = 0.25  # few strengths, so that jobs share batches and prepared weights
 LEAST_STRENGTH = 0.5  # for less, `photo` does as well
 
@@ -25,10 +26,10 @@ class Traits(NamedTuple):
 
 
 def choose(traits: Traits) -> Choice:
-    if traits.graphics > 0.5:
+    # A pristine drawing loses 3 dB with any model but `clean`, so a small chance of one is enough, if no fault shows.
+    if traits.graphics > max(0.5, 6 * traits.pristine):
         return Choice(model="graphics", reason="It looks drawn for a screen: a screenshot, a chart or text.")
-    # Even the best guess at `pristine` is unsure, so it is the measured faults that keep a picture from `clean`.
-    if traits.pristine > 0.25 and traits.noise < 0.7 and traits.compression < 0.7 and traits.blur < 0.25:
+    if traits.pristine > 0.12 and max(traits.noise, traits.compression) < UNSEEN and traits.blur < 0.2:
         return Choice(model="clean", reason="It shows no noise, blur or compression.")
     needs = {
         f"noise of about {traits.noise:.0f} levels": traits.noise / 3.5,
@@ -38,5 +39,5 @@ def choose(traits: Traits) -> Choice:
     strengths = {fault: min(1, round(need / STRENGTH_STEP) * STRENGTH_STEP) for fault, need in needs.items()}
     if faults := [fault for fault, strength in strengths.items() if strength >= LEAST_STRENGTH]:
         return Choice(model="restore", strength=max(strengths.values()), reason=f"It has {' and '.join(faults)}.")
-    flaw = "shows lossy compression" if traits.compression >= 0.7 else "may not be pristine"
+    flaw = "shows lossy compression" if traits.compression >= UNSEEN else "may not be pristine"
     return Choice(model="photo", reason=f"It is sharp and has little noise, but {flaw}.")

@@ -6,13 +6,13 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from hdanet.images.samples import peak
 from hdanet.types import Pixels
 
 SIDE = 32
 STEP = 24  # squares overlap, so that no line can hide between two; a multiple of JPEG's blocks
 FEWEST, MOST = 4, 48
 PIXELS_PER_SQUARE = 1400  # between those bounds: this keeps `auto` a small share of a thumbnail's time
-BACKDROP = 128  # behind transparency: both black and white artwork show on it
 PLASTIC = 1.324718  # steps of 1/p and 1/p² cover a plane evenly, as the golden ratio does a line
 
 Squares: TypeAlias = NDArray[np.float32]
@@ -23,14 +23,16 @@ def sample(colour: Pixels, alpha: "Pixels | None" = None, count: int | None = No
     """Squares from all over the picture, passing over flat ones. There are none if all of it is flat."""
     count = count or min(MOST, max(FEWEST, colour[..., 0].size // PIXELS_PER_SQUARE))
     planes = [_squares(plane) for plane in (colour, alpha) if plane is not None]
-    found: list[Squares] = []
+    found: list[Pixels] = []
     for rows, columns in _places(len(planes[0]), planes[0].shape[1], count):
-        parts = [plane[rows, columns] for plane in planes]
-        busy = np.logical_or.reduce([_is_busy(part) for part in parts])
-        found.extend(_as_seen(*(part[busy][: count - len(found)] for part in parts)))
+        squares = planes[0][rows, columns]
+        if alpha is not None:
+            squares = _on_backdrop(squares, planes[1][rows, columns])
+        found.extend(squares[_is_busy(squares)][: count - len(found)])
         if len(found) == count:
             break
-    return np.array(found, np.float32).reshape(-1, SIDE, SIDE, 3)
+    levels = np.array(found, np.float32).reshape(-1, SIDE, SIDE, colour.shape[2]) / (peak(colour) / 255)
+    return levels if colour.shape[2] == 3 else levels.repeat(3, 3)
 
 
 def _squares(plane: Pixels) -> Pixels:
@@ -56,9 +58,8 @@ def _is_busy(squares: Pixels) -> NDArray[np.bool_]:
     return busy
 
 
-def _as_seen(colour: Pixels, alpha: "Pixels | None" = None) -> Squares:
-    peak = np.float32(np.iinfo(colour.dtype).max)
-    levels = colour / (peak / 255)
-    if alpha is not None:
-        levels = BACKDROP + (levels - BACKDROP) * (alpha / peak)
-    return np.broadcast_to(levels, (*levels.shape[:3], 3))
+def _on_backdrop(colour: Pixels, alpha: Pixels) -> Pixels:
+    """Mid-grey, on which both black and white artwork show."""
+    white, cover = peak(colour), alpha.astype(np.uint32)
+    shown: Pixels = ((colour * cover + white // 2 * (white + 1 - cover)) // white).astype(colour.dtype)
+    return shown

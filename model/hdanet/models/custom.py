@@ -116,7 +116,7 @@ def _foreign(state: Any) -> Foreign:
     except ModuleNotFoundError:
         raise BadFile(
             "it is not one of HDANet's, and others need the extra hdanet[models]: "
-            "run pip install -c constraints.txt '.[models]' in the checkout"
+            "run pip install -c constraints.txt -e '.[models]' in the checkout"
         ) from None
     except Exception as error:
         raise BadFile(

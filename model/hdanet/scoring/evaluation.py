@@ -1,7 +1,7 @@
 """Scores a folder: of originals, which are shrunk here, or of real pairs."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -22,7 +22,7 @@ from hdanet.types import SCALES, Pixels
 if TYPE_CHECKING:
     from hdanet.engine import Engine
 
-Distance = Callable[[Pixels, Pixels], float]
+Distance = Callable[[Sequence[Pixels], Pixels], list[float]]
 
 
 @dataclass(frozen=True)
@@ -121,9 +121,11 @@ def _rows(
         image = Image.fromarray(small)
         plan = images.plan_in_memory(in_memory.header_of(image), options, Limits.load(), spec)
         large = pipeline.upscale_image(image, plan, engine)
+        results = np.asarray(large), bicubic(small, scale), lanczos(small, scale)
+        distances = dists(results, original) if dists else [None] * len(results)
         ours, cubic, windowed = (
-            compare(result, original, scale)._replace(dists=dists and dists(result, original))
-            for result in (np.asarray(large), bicubic(small, scale), lanczos(small, scale))
+            compare(result, original, scale)._replace(dists=distance)
+            for result, distance in zip(results, distances, strict=True)
         )
         rows.append(Row(name, ours, cubic, windowed, large.info["hdanet"]))
         on_row(rows[-1])

@@ -92,7 +92,7 @@ def main() -> None:
     parser.add_argument("drawings", type=Path, help="a folder of large cartoons and clip art")
     parser.add_argument("output", type=Path, help="the file to write, such as auto.safetensors")
     parser.add_argument("--examples", type=int, default=100_000)
-    parser.add_argument("--steps", type=int, default=30_000)
+    parser.add_argument("--steps", type=int, default=40_000)
     arguments, rng = parser.parse_args(), Random(0)
     sources = gather(arguments.photographs, arguments.drawings, 2 + arguments.examples // 250, rng)
     estimator = fit(*make_examples(sources, arguments.examples, rng), arguments.steps, rng)

@@ -37,7 +37,7 @@ def browser(width: int, height: int, flags: list[str] = FLAGS) -> Iterator[Rende
     try:
         from playwright.sync_api import sync_playwright
     except ImportError:
-        raise ConfigurationError("Drawing interfaces needs the graphics extra: pip install '.[graphics]'") from None
+        raise ConfigurationError("Drawing interfaces needs the graphics extra: pip install -e '.[graphics]'") from None
     if not (program := shutil.which("chromium")):
         raise ConfigurationError("Drawing interfaces needs Chromium, as `chromium` on PATH")
     with sync_playwright() as playwright:

@@ -1,6 +1,7 @@
 // The gateway's routes. A browser opens six connections to a host: two upload, two follow jobs,
 // and two stay free for what the user has just asked for.
 import { Problem, send } from "./http.js";
+import { key } from "./key.js";
 import { limiter, sleep } from "./pacing.js";
 
 const uploads = limiter(2);
@@ -63,5 +64,15 @@ export async function trouble() {
     return answer.status === 503 ? (await answer.json()).detail : "";
   } catch {
     return ""; // Each picture tells of a broken connection itself.
+  }
+}
+
+/** The models that the workers have now. It asks for no key: without one there are none. */
+export async function models() {
+  try {
+    const answer = await fetch("v1/models", { headers: key ? { "X-API-Key": key } : {} });
+    return answer.ok ? (await answer.json()).results : [];
+  } catch {
+    return [];
   }
 }

@@ -1,5 +1,6 @@
 // The options form, which keeps its choices for the next visit.
-import { $ } from "./dom.js";
+import { models } from "./api.js";
+import { $, element } from "./dom.js";
 import { recall, remember } from "./storage.js";
 
 const form = $("#options");
@@ -9,9 +10,21 @@ export const currentOptions = () => Object.fromEntries(new FormData(form));
 
 function refresh() {
   form.elements.output_quality.disabled = ["png", "tiff", "gif"].includes(form.elements.output_format.value);
+  const { model, strength } = form.elements;
+  strength.disabled = $("#strength-field").hidden = model.value !== "restore";
+  $("#strength-shown").textContent = strength.value;
 }
 
-for (const [name, value] of Object.entries(recall("localStorage", "options") ?? {})) {
+function offer({ id, suits = "" }) {
+  const menu = form.elements.model;
+  if (![...menu.options].some(({ value }) => value === id)) menu.add(element("option", { value: id, text: id, title: suits }));
+}
+
+const offerTheServers = async () => (await models()).forEach(offer);
+
+const remembered = recall("localStorage", "options") ?? {};
+if (remembered.model) offer({ id: remembered.model });
+for (const [name, value] of Object.entries(remembered)) {
   if (form.elements[name]) form.elements[name].value = value;
 }
 refresh();
@@ -24,3 +37,7 @@ form.addEventListener("change", () => {
   if (form.reportValidity()) remember("localStorage", "options", currentOptions());
 });
 form.onsubmit = (event) => event.preventDefault();
+form.elements.strength.oninput = refresh;
+// Workers come and go, and a key may have been given meanwhile.
+$("details", form).ontoggle = ({ target }) => target.open && offerTheServers();
+$("#key-dialog").addEventListener("close", offerTheServers);

@@ -3,7 +3,7 @@ import { setSize } from "./camera.js";
 import { $, element, showProgress } from "./dom.js";
 import "./gestures.js";
 import { imageOf } from "./previews.js";
-import { formatName, sizesOf, stateOf, timingsOf } from "./words.js";
+import { choiceOf, formatName, sizesOf, stateOf, timingsOf } from "./words.js";
 
 /** In `before` and `after`, undefined is not loaded yet, and null cannot be shown. */
 let view = null;
@@ -57,6 +57,7 @@ function draw() {
   showProgress($("#notice progress"), progress ?? null);
   $("#as-png").hidden = !offerPng;
   $("#remark").textContent = remarkOf(view);
+  $("#choice").textContent = done ? choiceOf(job) : "";
   $("#timings").replaceChildren(
     ...(done ? timingsOf(job) : []).map(([name, value]) => {
       const pair = element("div");

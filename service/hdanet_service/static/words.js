@@ -35,6 +35,12 @@ export function sizesOf({ input, output }) {
   return `${size(input)} → ${size(output)} · ${formatName(output.format)}${frames}`;
 }
 
+/** What the automatic choice was, and why. Empty if the user chose. */
+export function choiceOf({ options, model, strength, model_reason }) {
+  if (options?.model !== "auto") return "";
+  return `Chose ${model}${strength === null ? "" : ` at strength ${strength}`}. ${model_reason}`;
+}
+
 /** Pairs of a name and a value. */
 export function timingsOf({ metrics, model, created_at, completed_at }) {
   const gpu = metrics.device !== "cpu";
