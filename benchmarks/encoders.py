@@ -23,7 +23,7 @@ class Bicubic:
 
     seconds, catalogue = 0.0, Catalogue(EngineSettings())
 
-    def enlarge(self, pixels, model, scale, tally, strength):
+    def enlarge(self, pixels, model, scale, tally, strength, wanted):
         for top in range(0, len(pixels), 64):
             start, strip = time.thread_time(), Image.fromarray(pixels[top : top + 64])
             large = np.array(strip.resize((strip.width * scale, strip.height * scale), Image.Resampling.BICUBIC))

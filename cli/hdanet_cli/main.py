@@ -32,7 +32,7 @@ def _print_version(asked: bool) -> None:
 def _options(
     _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")] = False,
 ) -> None:
-    """Enlarge images ×2, ×3 or ×4: the same picture, larger."""
+    """Enlarge images: the same picture, larger."""
 
 
 def main() -> None:

@@ -5,11 +5,19 @@ from itertools import accumulate
 
 from pydantic import BaseModel
 
+from hdanet.images import Plan
 from hdanet.models import ModelSpec
+from hdanet.types import SCALES
 
 STAGES = ("queue", "decode", "inference", "encode", "store")
 SECONDS_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 180, 600, 1800)
 TILE_BUCKETS = (1, 2, 4, 8, 16, 32, 64)
+SCALE_LABELS = (*map(str, SCALES), "other")
+
+
+def scale_label(plan: Plan) -> str:
+    """Few values, since each is a time series."""
+    return str(plan.actual_scale) if plan.actual_scale in SCALES else "other"
 
 
 class Counts(dict[str, float]):

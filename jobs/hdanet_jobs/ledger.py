@@ -20,7 +20,7 @@ from hdanet.budget import SIZE_CLASSES, SizeClass
 from hdanet.errors import ConfigurationError
 from hdanet.models import SHIPPED, Choice, ModelSpec
 from hdanet_jobs.errors import KeyReused, NoSuchJob, QueueFull, RedisAway, StoreFull
-from hdanet_jobs.fleet import Counts, Fleet, WorkerReport
+from hdanet_jobs.fleet import Counts, Fleet, WorkerReport, scale_label
 from hdanet_jobs.record import FORMAT_VERSION, TRIES, Order, Record, Result, upload_file
 from hdanet_jobs.settings import ServiceSettings
 
@@ -142,7 +142,7 @@ class Ledger:
             "id": job_id,
             "owner": owner,
             "order": order.model_dump_json(),
-            "scale": str(order.plan.scale),
+            "scale": scale_label(order.plan),
             "upload": upload_file(job_id),
             "retention": str(retention_seconds),
             "tries": str(TRIES),

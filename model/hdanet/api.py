@@ -5,8 +5,6 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from hdanet.types import Scale
-
 Status = Literal["queued", "processing", "succeeded", "failed", "canceled"]
 ENDINGS: tuple[Status, ...] = ("succeeded", "failed", "canceled")
 
@@ -58,7 +56,7 @@ class Job(BaseModel):
     error: Failure | None = Field(description="Why the job failed.")
     options: dict[str, Any] = Field(default={}, description="As they were asked for, with the defaults filled in.")
     input: Input
-    scale: Scale
+    scale: int | float = Field(description="For a `width` or `height`, what it comes to.")
     model: str = Field(description="The model that runs; `auto` until a worker has looked at the picture.")
     strength: float | None = Field(default=None, description="Null unless the model is `restore`.")
     model_reason: str | None = Field(default=None, description="Why that model, for people. Null while it is `auto`.")
@@ -74,7 +72,9 @@ class Job(BaseModel):
 class Model(BaseModel):
     id: str = Field(description="The value for the option `model`.", examples=["restore"])
     suits: str = Field(description="What it is for, or else what kind of network it is.", examples=["Old scans"])
-    scales: list[int] = Field(description="Its native scales. Others are reached by resampling.", examples=[[2, 3, 4]])
+    scales: list[int] = Field(
+        description="Its native scales. Others are resampled. `pixel` has none.", examples=[[2, 3, 4]]
+    )
 
 
 class Models(BaseModel):

@@ -69,7 +69,7 @@ class Client:
         self,
         source: str | os.PathLike[str],
         target: str | os.PathLike[str],
-        scale: int = 4,
+        scale: float | None = None,
         *,
         overwrite: bool = False,
         on_progress: Callable[[Job], object] = lambda job: None,
@@ -83,7 +83,7 @@ class Client:
         parsed = options_for(source, target, Options.parse({"scale": scale, **options}))
         with new_file(target, overwrite=overwrite) as unfinished:
             unfinished.touch()  # a folder that cannot be written to should cost no job
-            job = self.submit(source, **parsed.model_dump(exclude_none=True))
+            job = self.submit(source, **{name: value for name, value in parsed.as_given().items() if value is not None})
             try:
                 job = self.wait(job.id, on_progress)
                 self._send("GET", f"{_path(job.id)}/result", into=unfinished)

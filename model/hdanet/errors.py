@@ -33,6 +33,17 @@ class NotAnImage(InputError):
     code = "not_an_image"
 
 
+class UnreadFormat(NotAnImage):
+    """A picture, but of a format or a layout that is not read."""
+
+    def __init__(self, kind: str, advice: str) -> None:
+        super().__init__(kind, advice)
+        self.kind, self._advice = kind, advice
+
+    def __str__(self) -> str:
+        return f"The file is {self.kind}, which is not read. {self._advice}"
+
+
 class DamagedImage(InputError):
     code = "damaged_image"
 

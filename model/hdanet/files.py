@@ -53,7 +53,7 @@ def with_format_of(target: Path, options: Options) -> Options:
         named = Options.parse({"output_format": target.suffix[1:]}).output_format
     except InvalidOption:
         raise InvalidOption(
-            f"A result cannot be saved as {target.suffix!r}: use .png, .jpg, .webp, .avif, .tiff or .gif."
+            f"A result cannot be saved as {target.suffix!r}: use .png, .jpg, .webp, .avif, .jxl, .tiff, .gif or .tga."
         ) from None
     if options.output_format not in ("auto", named):
         raise InvalidOption(f"The format is {options.output_format}, but the output's name ends in {target.suffix!r}.")

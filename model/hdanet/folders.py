@@ -5,7 +5,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from hdanet.errors import InputError, NotAnImage, printable
+from hdanet.errors import InputError, NotAnImage, UnreadFormat, printable
 from hdanet.images.alpha import flatten_on_white
 from hdanet.images.colour import to_grey_or_rgb
 from hdanet.images.orientation import turn_upright
@@ -16,8 +16,9 @@ from hdanet.settings import Limits
 # Some are of formats that cannot be read: whoever saved such a file takes it for a picture, and must hear of it.
 PICTURE_SUFFIXES = frozenset(
     {".apng", ".avif", ".bmp", ".gif", ".heic", ".heif", ".jfif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"}
-    | {".exr", ".jp2", ".jxl", ".pgm", ".ppm", ".tga"}
+    | {".dds", ".ico", ".j2k", ".jp2", ".jxl", ".psd", ".tga", ".exr", ".pgm", ".ppm"}
 )
+NO_PICTURE = "not a picture"
 THUMBNAIL_FOLDERS = ("__MACOSX", "@eaDir")  # left by macOS's archiver and by Synology's indexer
 
 
@@ -43,10 +44,10 @@ def list_pictures(folder: Path, *, recursive: bool = False) -> Listing:
             if path.name.startswith(".") or path.name in THUMBNAIL_FOLDERS:
                 listing.skipped[path] = "hidden"
             elif not path.is_dir():
-                if _is_picture(path):
-                    listing.pictures.append(path)
+                if reason := _why_no_picture(path):
+                    listing.skipped[path] = reason
                 else:
-                    listing.skipped[path] = "not a picture"
+                    listing.pictures.append(path)
             elif not recursive:
                 listing.skipped[path] = "a subfolder (--recursive takes those too)"
             elif path.resolve() in seen:
@@ -81,15 +82,17 @@ def read_rgb(path: Path) -> Image.Image:
     return Image.fromarray(with_colours(with_bits(frame.colour, 8), 3))
 
 
-def _is_picture(path: Path) -> bool:
+def _why_no_picture(path: Path) -> str | None:
     if path.exists() and not path.is_file():  # opening a pipe would wait for ever
-        return False
+        return NO_PICTURE
     if path.suffix.lower() in PICTURE_SUFFIXES:
-        return True
+        return None
     try:
         probe(path)
+    except UnreadFormat as error:
+        return f"{error.kind}, which is not read"
     except (NotAnImage, OSError):
-        return False
+        return NO_PICTURE
     except InputError:
         pass  # a picture all the same: its reader will say what is wrong with it
-    return True
+    return None

@@ -22,15 +22,27 @@ if TYPE_CHECKING:
 
 
 def upscale(
-    image: Image.Image, scale: int = 4, *, model: str = "auto", strength: float | None = None, metadata: str = "safe"
+    image: Image.Image,
+    scale: float | None = None,
+    *,
+    width: int | None = None,
+    height: int | None = None,
+    dpi: float | None = None,
+    model: str = "auto",
+    strength: float | None = None,
+    edges: str = "plain",
+    alpha: str = "coverage",
+    metadata: str = "safe",
 ) -> Image.Image:
-    """A new image, upright and `scale` times as long on each side, with the alpha and colour profile of the old.
+    """A new, upright image with the alpha and colour profile of the old: ×4, unless a scale or a size is given.
 
     Its `info["hdanet"]` is the `Choice` of model. Threads may call this at once: their tiles are batched together.
     """
     if not isinstance(image, Image.Image):
         raise TypeError(f"upscale takes a PIL image, not {type(image).__name__}; upscale_file takes a path")
-    options = Options.parse({"scale": scale, "model": model, "strength": strength, "metadata": metadata})
+    size = {"scale": scale, "width": width, "height": height, "dpi": dpi}
+    how = {"model": model, "strength": strength, "edges": edges, "alpha": alpha, "metadata": metadata}
+    options = Options.parse(size | how)
     spec = shared_catalogue().find(options.model)
     plan = images.plan_in_memory(in_memory.header_of(image), options, Limits.load(), spec)
     return pipeline.upscale_image(image, plan, shared_engine())
@@ -39,14 +51,14 @@ def upscale(
 def upscale_file(
     source: str | os.PathLike[str],
     target: str | os.PathLike[str],
-    scale: int = 4,
+    scale: float | None = None,
     *,
     overwrite: bool = False,
     **options: str | float,
 ) -> Choice:
     """File to file, as the service does it: unlike a PIL image, this keeps every frame and 16-bit colour.
 
-    The target's suffix chooses the format. `options` are the API's: model, strength, output_quality and metadata.
+    The target's suffix chooses the format. `options` are those of `upscale`, and output_quality.
     Gives the model that ran, and why.
     """
     source, target = Path(source), Path(target)

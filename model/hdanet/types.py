@@ -14,3 +14,6 @@ MODELS: tuple[ShippedModel, ...] = get_args(ShippedModel)
 
 Pixels: TypeAlias = "NDArray[np.unsignedinteger[Any]]"
 """(height, width, channels), uint8 or uint16, using the type's full range."""
+
+Mask: TypeAlias = "NDArray[np.bool_]"
+"""(height, width)."""

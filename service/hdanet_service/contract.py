@@ -11,7 +11,7 @@ from hdanet_service.views import JOB_EXAMPLE
 Spec = dict[str, Any]
 Responses = dict[int | str, Spec]
 
-DESCRIPTION = """Enlarges images ×2, ×3 or ×4: the same picture, larger.
+DESCRIPTION = """Enlarges images by any scale, or to any size: the same picture, larger.
 
 Post an image to `/v1/upscale`. With `Accept: image/*` the answer is the enlarged image. Otherwise it is a job,
 to follow at `/v1/jobs/{id}`. Every error is `application/problem+json` with a stable `code`."""
@@ -37,7 +37,7 @@ def _option_schemas(filled: bool) -> dict[str, Spec]:
         schema |= schema.pop("anyOf", [{}])[0]
         default, examples = schema.pop("default"), schema.pop("examples")
         if filled:
-            schema |= {"default": default} if default else {"examples": examples}
+            schema |= {"default": default} if isinstance(default, str) else {"examples": examples}
     return dict(schemas)
 
 
@@ -86,7 +86,7 @@ UPSCALE_REQUEST = {
     ],
     "requestBody": {
         "required": True,
-        "description": "PNG, JPEG, WebP, AVIF, HEIC, TIFF, BMP or GIF, told by its content.",
+        "description": "An image in any format that is read, told by its content.",
         "content": {
             "multipart/form-data": {
                 "schema": {
@@ -116,7 +116,7 @@ UPSCALE_RESPONSES: Responses = {
         too_many_bytes="The upload has 120,000,000 bytes; the limit is 100,000,000 bytes (100 MB).",
         not_an_image="The file is not an image.",
         missing_image="The upload is empty. Send an image as the body, or in the field 'image'.",
-        invalid_option="scale must be one of 2, 3, 4, not '5'.",
+        invalid_option="scale must be a number from 1 to 16, not '20'.",
         damaged_image="The file is damaged or truncated.",
         too_many_pixels="The result has 768 megapixels; the limit is 400.",
         unsuitable_format="JPEG holds one frame, and the image has 12.",

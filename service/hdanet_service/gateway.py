@@ -7,15 +7,14 @@ import time
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, nullcontext, suppress
-from typing import get_args
 
 from starlette.requests import ClientDisconnect, Request
 from structlog.contextvars import bind_contextvars, get_contextvars
 
 from hdanet import images
 from hdanet.errors import InvalidOption
+from hdanet.images.formats import FORMATS, media_type
 from hdanet.models import SHIPPED, ModelSpec, find_model
-from hdanet.options import OutputFormat
 from hdanet.settings import Limits
 from hdanet_jobs.errors import KeyReused, QueueFull, RedisAway, StoreAway
 from hdanet_jobs.janitor import Janitor
@@ -113,13 +112,13 @@ class Gateway:
         options = upload.options
         plan = images.plan(header, options, self._limits, spec)
         if options.output_format == "auto" and not {plan.media_type, "image/*", "*/*"} & set(accepted):
-            formats = (media_type.removeprefix("image/") for media_type in accepted)
-            if named := next((name for name in formats if name in get_args(OutputFormat)), None):
+            formats = {media_type(name): name for name in FORMATS}
+            if named := next((formats[wanted] for wanted in accepted if wanted in formats), None):
                 options = options.model_copy(update={"output_format": named})
                 plan = images.plan(header, options, self._limits, spec)
         return Order(
             request_id=get_contextvars()["request_id"],
-            options=upload.options.model_dump(),
+            options=upload.options.as_given(),
             plan=plan,
             store=self.store.place,
             download_name=images.download_name(upload.name, plan),

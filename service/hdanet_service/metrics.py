@@ -9,9 +9,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 
 from hdanet.api import ENDINGS
-from hdanet.types import SCALES
 from hdanet_jobs.errors import RedisAway
-from hdanet_jobs.fleet import SECONDS_BUCKETS, STAGES, TILE_BUCKETS, Fleet
+from hdanet_jobs.fleet import SCALE_LABELS, SECONDS_BUCKETS, STAGES, TILE_BUCKETS, Fleet
 from hdanet_jobs.ledger import Ledger, RetryReason
 
 _TOTALS = {
@@ -27,8 +26,8 @@ def _fleet_metrics(fleet: Fleet) -> Iterator[Metric]:
     counts = fleet.counts
     jobs = CounterMetricFamily("hdanet_jobs", "Jobs that have ended.", labels=["status", "scale"])
     for status in ENDINGS:
-        for scale in SCALES:
-            jobs.add_metric([status, str(scale)], counts[f"jobs:{status}:{scale}"])
+        for scale in SCALE_LABELS:
+            jobs.add_metric([status, scale], counts[f"jobs:{status}:{scale}"])
     yield jobs
     retries = CounterMetricFamily("hdanet_retries", "Running jobs that were put back in the queue.", labels=["reason"])
     for reason in get_args(RetryReason):

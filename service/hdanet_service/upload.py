@@ -1,6 +1,7 @@
 """Streams a request's image into a file, and gathers its options."""
 
 import asyncio
+import json
 from collections.abc import AsyncIterator
 from hashlib import sha256
 from pathlib import Path
@@ -37,7 +38,7 @@ class Upload:
         self.options = Options()
         self._request, self._max_bytes = request, max_bytes
         self._hash = sha256() if hashed else None
-        self._given: set[str] = set()
+        self._given: dict[str, str] = {}
         self._pieces: list[bytes] = []
         for name, value in request.query_params.multi_items():
             self.set_option(name, value)
@@ -51,8 +52,9 @@ class Upload:
     def fingerprint(self) -> str:
         """The same for the same image and options, however they were sent or spelt."""
         # Fingerprints are stored, so an option that was added since the first release counts only where it is used.
-        unused = {name for name in Options.model_fields if name not in _FIRST_OPTIONS and not self.options.uses(name)}
-        options = self.options.model_dump_json(exclude=unused).encode()
+        given = self.options.as_given()
+        names = [*_FIRST_OPTIONS, *(name for name in given if name not in _FIRST_OPTIONS and self.options.uses(name))]
+        options = json.dumps({name: given[name] for name in names}, separators=(",", ":")).encode()
         return sha256(self._hash.digest() + options).hexdigest() if self._hash else ""
 
     def _too_large(self, size: str) -> TooManyBytes:
@@ -60,12 +62,12 @@ class Upload:
         return TooManyBytes(f"The upload has {size} bytes; the limit is {limit}.")
 
     def set_option(self, name: str, value: str) -> None:
-        options = Options.parse(self.options.model_dump() | {name: value})
+        options = Options.parse(self._given | {name: value})
         if value.strip():
             if name in self._given and options != self.options:
-                values = f"{getattr(self.options, name)} and {getattr(options, name)}"
+                values = f"{self.options.as_given()[name]} and {options.as_given()[name]}"
                 raise InvalidOption(f"{name} is given twice, as {values}.")
-            self._given.add(name)
+            self._given[name] = value
             self.options = options
 
     def add(self, piece: bytes) -> None:

@@ -26,7 +26,11 @@ def saved(tmp_path_factory):
 @pytest.fixture(scope="session")
 def planned(saved):
     def make(data, **options):
-        return plan(probe(saved(data)), Options.parse({"scale": 2, **options}), Limits())
+        return plan(
+            probe(saved(data)),
+            Options.parse(options if {"width", "height"} & set(options) else {"scale": 2, **options}),
+            Limits(),
+        )
 
     return make
 

@@ -28,7 +28,7 @@ class Repeater:
         self.running = 0
         self.catalogue, self.chooser = Catalogue(EngineSettings()), CHOOSER
 
-    def enlarge(self, pixels, model, scale, tally, strength):
+    def enlarge(self, pixels, model, scale, tally, strength, wanted):
         self.calls.append((pixels, model))
         self.running += 1
         try:

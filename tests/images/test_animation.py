@@ -4,6 +4,7 @@ import pyvips
 from PIL import Image, TiffImagePlugin
 
 from hdanet.errors import UnsuitableFormat
+from hdanet.tally import Tally
 from tests.images.support import animation, distance, encode, frames_of, noise, opened, pixels_of, repeated, scene
 
 ANIMATED = ["gif", "png", "webp", "avif"]
@@ -96,3 +97,21 @@ def test_thumbnail_pages_and_second_views_are_not_frames(planned, enlarged, save
     pyramid = pyvips.Image.black(300, 300).tiffsave_buffer(pyramid=True, tile=True)
     assert np.array_equal(pixels_of(enlarged(path.read_bytes())), repeated(scene()))
     assert planned(pyramid).header.frames == planned(animation("mpo", [scene(), scene()])).header.frames == 1
+
+
+@pytest.mark.parametrize("clear", [False, True])
+@pytest.mark.parametrize("target", ["gif", "png", "webp"])
+def test_only_what_moves_changes_and_meets_the_network(enlarged, engine, target, clear):
+    frames = [scene(200, 64).convert("RGBA") for _ in range(4)]
+    for index, frame in enumerate(frames):
+        frame.paste((0, 0, 0, 0) if clear else (9, 9, 9, 255), (100, 0, 200, 64))
+        frame.paste((200, 120, 100, 255), (170 + 5 * min(index, 2), 20, 178 + 5 * min(index, 2), 28))
+    frames[3].putpixel((199, 63), (200, 120, 100, 255))
+    frames = frames if clear else [frame.convert("RGB") for frame in frames]
+    result = frames_of(enlarged(animation("png", frames), target, engine, tally := Tally(), model="clean"))
+    for (pixels, _), frame in zip(result, frames, strict=True):
+        alone = frames_of(enlarged(encode(frame, "png"), target, engine, model="clean"))[0][0]
+        assert np.array_equal(pixels[:, :320], result[0][0][:, :320])
+        assert distance(pixels[..., 3], alone[..., 3]) < 0.1
+        assert distance(pixels[alone[..., 3] > 200], alone[alone[..., 3] > 200]) < 2
+    assert tally.skipped_pixels > tally.done_pixels / 2

@@ -1,7 +1,9 @@
 import io
+import re
 import struct
 import zlib
 
+import imagecodecs
 import numpy as np
 import pillow_heif
 import pytest
@@ -26,6 +28,9 @@ SAMPLES = {
     "cmyk": encode(FRAMES[0].convert("CMYK"), "jpeg"),
     "lossless": encode(FRAMES[0], "webp", lossless=True),
     "lzw": encode(FRAMES[0], "tiff", compression="tiff_lzw"),
+    **{kind: encode(FRAMES[0], kind) for kind in ("tga", "dds", "jpeg2000")},
+    "ico": encode(FRAMES[0], "ico", sizes=[(45, 32)], bitmap_format="bmp"),
+    "jxl": imagecodecs.jpegxl_encode(np.asarray(FRAMES[0]), lossless=True),
     "zstd": encode(FRAMES[0], "tiff", compression="zstd"),
 }
 JPEG, PNG = SAMPLES["jpeg"], SAMPLES["png"]
@@ -59,6 +64,23 @@ def test_a_jpeg_that_was_cut_and_closed_is_still_damaged(enlarged, kind):
         data[:-300] + data[-100:],
         data[:-300] + bytes(298) + data[-2:],
     ):
+        with pytest.raises(DamagedImage):
+            enlarged(damaged)
+
+
+@pytest.mark.parametrize("kind", ["jpeg", "progressive", "restarts", "cmyk"])
+def test_a_jpeg_whose_every_row_is_there_is_a_picture(enlarged, kind):
+    data, trailer = SAMPLES[kind], noise(1, 3000, 1).tobytes()
+    scans = data.index(b"\xff\xda")
+    padded = data[:scans] + re.sub(rb"(?=\xff[\xd0-\xd7\xd9])", b"spare bytes" * 9, data[scans:])
+    for odd in (data[:-2] + trailer, data[:-2] + trailer + data[-2:], data[:-2] + bytes(5000) + data[-2:], padded):
+        assert enlarged(odd) == enlarged(data)
+
+
+def test_a_jpeg_that_lacks_a_restart_interval_is_damaged(enlarged):
+    data = SAMPLES["restarts"]
+    first, second = data.index(b"\xff\xd0"), data.index(b"\xff\xd1")
+    for damaged in (data[:second] + data[-2:], data[:first] + data[second:], data[: first - 20] + data[first:]):
         with pytest.raises(DamagedImage):
             enlarged(damaged)
 

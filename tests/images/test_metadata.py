@@ -83,9 +83,10 @@ def test_all_keeps_the_location_but_nothing_that_is_no_longer_true(enlarged, exi
 
 
 @pytest.mark.parametrize("target", FORMATS)
-def test_none_keeps_nothing(enlarged, target):
+def test_none_keeps_only_how_the_picture_is_shown(enlarged, target):
     result = enlarged(photograph("jpeg"), target, metadata="none")
-    assert not [word for word in (b"Ann", b"Atlantis", b"2021", b"Camera", b"xmpmeta") if word in result]
+    assert not [word for word in (b"Ann", b"Atlantis", b"2021", b"Camera") if word in result]
+    assert b"FullPanoWidthPixels" in result
 
 
 @pytest.mark.parametrize("policy", ["safe", "all"])

@@ -49,7 +49,7 @@ def test_auto_gives_png_where_the_inputs_format_would_lose_something():
     ("facts", "error", "message"),
     [
         ({"file_bytes": 100_000_001}, TooManyBytes, "100,000,001 bytes; the limit is 100,000,000"),
-        ({"width": 6000, "height": 5000}, TooManyPixels, "480 megapixels; the limit is 400. Scale 3 would fit"),
+        ({"width": 6000, "height": 5000}, TooManyPixels, "480 megapixels; the limit is 400. Scale 3.6 would fit"),
         ({"width": 1000, "height": 1000, "frames": 101}, TooManyPixels, "in 101 frames .* 1616 megapixels"),
         ({"frames": 1001}, TooManyPixels, "1,001 frames; the limit is 1,000"),
         ({"frames": 2, "options": {"output_format": "jpeg"}}, UnsuitableFormat, "one frame.* png or webp"),

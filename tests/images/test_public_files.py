@@ -73,8 +73,8 @@ def test_each_result_shrinks_back_to_its_input(shared, folder, planned, enlarged
             height, width = small.shape[:2]
             assert large.shape[:2] == (2 * height, 2 * width), path.name
             shrunk = as_seen(large).reshape(height, 2, width, 2, 4).mean((1, 3))
-            # The smallest are hard-edged test patterns, in which every pixel is an edge.
-            assert distance(shrunk, as_seen(small)) < (5 if height > 64 else 12), path.name
+            # `restore` takes noise away. The smallest are hard-edged test patterns, in which every pixel is an edge.
+            assert distance(shrunk, as_seen(small)) < (7 if height > 64 else 13), path.name
             assert distance(shrunk.mean((0, 1)), as_seen(small).mean((0, 1))) < (2 if height > 9 else 6), path.name
         if job.format in ("png", "tiff") and job.header.format in ("png", "tiff") and path.name != "lab.tif":
             before, after = pixels_of(path.read_bytes()), pixels_of(result)

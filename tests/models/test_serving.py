@@ -17,7 +17,7 @@ from tests.models.samples import untiled
 from tests.service.helpers import IMAGE, WAIT, ending, events, picture, post, refusal, status, submit
 from tests.stack import HDANET, Stack, eventually
 
-SHIPPED = ["clean", "photo", "restore", "graphics"]
+SHIPPED = ["clean", "photo", "restore", "graphics", "pixel"]
 
 
 @pytest.fixture
@@ -47,7 +47,7 @@ def test_a_job_goes_only_to_a_worker_that_has_its_model(folder, tmp_path):
         refusal(post(stack, model="4x-compact"), 503, "no_worker")
         stack.add_worker()
         assert list(eventually(listed)) == SHIPPED
-        assert "graphics, not '4x-compact'" in refusal(post(stack, model="4x-compact"), 422, "invalid_option")
+        assert "pixel, not '4x-compact'" in refusal(post(stack, model="4x-compact"), 422, "invalid_option")
 
         owner = stack.add_worker(models_dir=folder)
         eventually(lambda: "4x-Compact" in listed())

@@ -61,6 +61,23 @@ def test_the_page_says_which_model_auto_chose_and_sets_a_strength(user, stack):
     expect(user.page.get_by_text("Chose restore")).to_be_hidden()
 
 
+def test_any_scale_or_size_can_be_asked_for(user):
+    user.page.get_by_label("Other", exact=True).check()
+    user.page.get_by_label("Times").fill("1.5")
+    user.enlarge(file())
+    assert user.download()[0] == "picture-x1.5.png"
+    user.page.get_by_label("or width").fill("100")
+    expect(user.page.get_by_label("Times")).to_have_value("")
+    user.page.get_by_text("More options").click()
+    user.page.get_by_label("DPI").fill("300")
+    user.button("Apply options").click()
+    user.expect_done(2, of=2)
+    name, image = user.download()
+    assert (name, image.size, round(image.info["dpi"][0])) == ("picture-100x67.png", (100, 67), 300)
+    user.page.reload()
+    expect(user.page.get_by_label("or width")).to_have_value("100")
+
+
 def test_the_operators_own_models_are_offered(user, stack):
     user.page.get_by_text("More options").click()
     user.page.get_by_label("Model").select_option(OWN_MODEL)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from hdanet.errors import ConfigurationError, InvalidOption, printable
-from hdanet_cli.commands import Strength, model_id
+from hdanet_cli.commands import Strength, model_id, native_scale
 
 if TYPE_CHECKING:
     from hdanet.scoring import Evaluation, Row, Score
@@ -46,13 +46,13 @@ def evaluate(
     if inputs and jpeg:
         raise InvalidOption("--jpeg is for inputs that are made from the originals, and these are real ones.")
     default = "auto" if inputs or strength else "photo" if jpeg else "clean"
-    options = Options.parse({"scale": scale, "model": model_id(model or default), "strength": strength})
+    native, options = native_scale(scale), Options.parse({"model": model_id(model or default), "strength": strength})
     name = options.model if options.strength is None else "restore"
     distance, started = _dists(dists, for_pairs=bool(inputs)), False
     source = "real input" if inputs else f"JPEG input of quality {jpeg}" if jpeg else "lossless input"
 
     def checkpoint(at_scale: int) -> Path | None:
-        if name == "auto":
+        if name in ("auto", "pixel"):
             return None
         return engine.catalogue.file(name) or checkpoints.locate(name, at_scale, engine.settings.weights_dir)
 
@@ -62,7 +62,7 @@ def evaluate(
             return
         cells = [_cell(score) for score in (row.hdanet, row.bicubic, row.lanczos)]
         if not started:
-            print(f"{printable(name if inputs else checkpoint(options.scale) or name)}, on {source}")
+            print(f"{printable(name if inputs else checkpoint(native) or name)}, on {source}")
             titles = "".join(f" {title:{len(cells[0]) - 1}}" for title in COLUMNS)
             print(f"{titles}(PSNR in dB / SSIM{' / DISTS' if distance else ''})")
         started = True
@@ -72,9 +72,9 @@ def evaluate(
     with closing(engine := shared_engine()):
         how: dict[str, Any] = {"strength": options.strength, "recursive": recursive, "dists": distance, "on_row": show}
         if inputs:
-            result = scoring.evaluate_pairs(inputs, folder, engine, name, options.scale if scale else None, **how)
+            result = scoring.evaluate_pairs(inputs, folder, engine, name, native if scale else None, **how)
         else:
-            result = scoring.evaluate(folder, engine, name, options.scale, jpeg=jpeg, **how)
+            result = scoring.evaluate(folder, engine, name, native, jpeg=jpeg, **how)
     show(result.mean)
     for entry, reason in result.skipped.items():
         print(f"Skipped {printable(entry)}: {reason}", file=sys.stderr)

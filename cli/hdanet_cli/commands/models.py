@@ -36,5 +36,5 @@ def models(
         return
     width = max((len(model.id) for model in listed), default=0)
     for model in listed:
-        scales = " ".join(f"×{scale}" for scale in model.scales)
+        scales = " ".join(f"×{scale}" for scale in model.scales) or "any"
         print(printable(f"{model.id:{width}}  {scales:8}  {model.suits}"))

@@ -10,6 +10,7 @@ from typer import Argument, Exit, Option
 
 from hdanet.errors import HDANetError
 from hdanet.types import MODELS
+from hdanet_cli.commands import native_scale
 
 
 def train(
@@ -54,10 +55,10 @@ def train(
     from hdanet.network import Config
     from hdanet.options import Options
 
-    options = Options.parse({"scale": scale, "model": model})
-    shipped = {str(name): checkpoints.locate(name, options.scale) for name in MODELS}
+    options = Options.parse({"model": model})
+    shipped = {str(name): checkpoints.locate(name, native_scale(scale)) for name in MODELS}
     recipe = training.Recipe.parse(
-        scale=options.scale if scale else None,
+        scale=native_scale(scale) if scale else None,
         model=None if options.model == "auto" else options.model,
         start=shipped.get(start or "", start),
         network=None if spatial and channel else Config(spatial=spatial, channel=channel),

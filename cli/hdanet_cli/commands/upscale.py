@@ -15,16 +15,28 @@ def upscale(
     output: Annotated[
         str, Option("--output", "-o", metavar="PATH", help="A folder; or for one picture, a name like large.png.")
     ],
-    scale: Annotated[str, Option("--scale", "-s", metavar="N", help="2, 3 or 4.")] = "4",
+    scale: Annotated[str | None, Option("--scale", "-s", metavar="N", help="From 1 to 16. Default: 4.")] = None,
+    width: Annotated[str | None, Option(metavar="N", help="In pixels, in place of --scale.")] = None,
+    height: Annotated[str | None, Option(metavar="N", help="Likewise. With --width, a box to fit in.")] = None,
+    dpi: Annotated[str | None, Option(metavar="N", help="Written into the result.")] = None,
     model: Annotated[
         str, Option(help="auto looks at each picture. Or a name from `hdanet models`, or a .safetensors or .pth file.")
     ] = "auto",
     strength: Strength = None,
+    edges: Annotated[str, Option(help="plain, or wrap for a texture that repeats.")] = "plain",
+    alpha: Annotated[str, Option(help="coverage, or data if the fourth channel is not transparency.")] = "coverage",
     output_format: Annotated[
-        str, Option("--format", help="png, jpeg, webp, avif, tiff, gif, or auto: like the input.")
+        str, Option("--format", help="png, jpeg, webp, avif, jxl, tiff, gif, tga, or auto: like the input.")
     ] = "auto",
-    quality: Annotated[str | None, Option(metavar="N", help="1 to 100, for JPEG, WebP and AVIF.")] = None,
-    metadata: Annotated[str, Option(help="all, none, or safe: all but the location.")] = "safe",
+    quality: Annotated[str | None, Option(metavar="N", help="1 to 100, for JPEG, WebP, AVIF and JPEG XL.")] = None,
+    metadata: Annotated[
+        str,
+        Option(
+            help="safe keeps dates, camera and copyright; no-location adds captions, keywords and prompts; all adds "
+            "the location; none drops them all."
+        ),
+    ] = "safe",
+    keep_names: Annotated[bool, Option("--keep-names", help="Leave the scale or size out of the names.")] = False,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace outputs that exist.")] = False,
     server: Annotated[str | None, Option(metavar="URL", help="Use this gateway instead of this machine.")] = None,
     api_key: ApiKey = None,
@@ -48,7 +60,10 @@ def upscale(
     if server and names_a_file(model):
         raise InvalidOption("A server runs only its own models, which `hdanet models --server URL` lists.")
     way = ways.Remote(server, api_key) if server else ways.Local()
-    chosen = {"scale": scale, "strength": strength, "output_format": output_format, "output_quality": quality}
-    options = Options.parse(chosen | {"model": model_id(model), "metadata": metadata})
-    planner = tasks.Planner(way.limits, *way.find(options.model))
+    size = {"scale": scale, "width": width, "height": height, "dpi": dpi}
+    how = {"model": model_id(model), "strength": strength, "edges": edges, "alpha": alpha}
+    options = Options.parse(
+        size | how | {"output_format": output_format, "output_quality": quality, "metadata": metadata}
+    )
+    planner = tasks.Planner(way.limits, *way.find(options.model), keep_names)
     raise Exit(run.run(tasks.gather(inputs, output, options, planner, overwrite), way, jobs, overwrite, verbose))

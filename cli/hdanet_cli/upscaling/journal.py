@@ -23,14 +23,12 @@ def origins(source: Path, plan: Plan, weights: str) -> list[str]:
     with source.open("rb") as file:
         content = hashlib.file_digest(file, "sha256")
     models = [plan.model, *(["photo" if plan.header.lossy else "clean"] if plan.model == "auto" else [])]
-    later = {
-        name: value
-        for name, value in {"strength": plan.strength, "weights": weights}.items()
-        if value not in (None, "")
-    }
+    # An option that was added since counts only where it is used, so that the old hashes still match.
+    later = plan.model_dump(include={"box", "dpi", "strength", "edges", "alpha"}, exclude_defaults=True)
+    later |= {"weights": weights} if weights else {}
     hashes = []
     for model in models:
-        options = [plan.scale, model, plan.format, plan.quality, plan.metadata, *later.items()]
+        options = [plan.actual_scale, model, plan.format, plan.quality, plan.metadata, *later.items()]
         (digest := content.copy()).update(json.dumps(options).encode())
         hashes.append(digest.hexdigest())
     return hashes

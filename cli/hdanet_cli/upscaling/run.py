@@ -14,6 +14,7 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from hdanet.client import ServiceError
 from hdanet.errors import ConfigurationError, DeviceLost, printable
 from hdanet.files import remove_leftovers
+from hdanet.folders import NO_PICTURE
 from hdanet.models import Choice
 from hdanet_cli.upscaling import journal
 from hdanet_cli.upscaling.tasks import Task, Work, explain
@@ -52,6 +53,9 @@ def run(work: Work, way: Local | Remote, jobs: int, overwrite: bool, verbose: bo
 
     for source, reason in work.faults.items():
         tell(source, reason)
+    for source, reason in work.ignored.items():
+        if reason != NO_PICTURE:
+            tell(source, f"Passed over: it is {reason}.")
     for folder in {task.target.parent for task in work.tasks}:
         remove_leftovers(folder)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -82,7 +86,7 @@ def run(work: Work, way: Local | Remote, jobs: int, overwrite: bool, verbose: bo
     counts = {
         "already there (--overwrite makes them again)": work.finished,
         "failed": failed,
-        "passed over as not pictures": len(work.ignored),
+        "passed over": len(work.ignored),
     }
     print(", ".join([f"{made} enlarged", *(f"{n} {what}" for what, n in counts.items() if n)]), file=sys.stderr)
     return 1 if failed else 0

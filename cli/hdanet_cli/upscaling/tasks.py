@@ -42,6 +42,7 @@ class Planner(NamedTuple):
     limits: Limits
     spec: ModelSpec
     weights: str
+    keep_names: bool
 
 
 @dataclass
@@ -50,8 +51,8 @@ class Work:
     faults: dict[Path, str] = field(default_factory=dict)
     finished: int = 0
     """Results that an earlier run left."""
-    ignored: list[Path] = field(default_factory=list)
-    """Files in the folders that are not pictures."""
+    ignored: dict[Path, str] = field(default_factory=dict)
+    """Files in the folders that are not pictures, or not of a format that is read, with the reason."""
     one_file: bool = False
     """The output was named, rather than its folder."""
 
@@ -83,14 +84,17 @@ def gather(inputs: list[Path], output: str, options: Options, planner: Planner, 
             source.open("rb").close()
             own = options_for(source, place, options) if one_file else options
             plan = images.plan(images.probe(source), own, planner.limits, planner.spec)
-            target = place if one_file else folder / images.download_name(source.name, plan)
+            target = (
+                place if one_file else folder / images.download_name(source.name, plan, marked=not planner.keep_names)
+            )
             tasks.append(Task(source, target, plan, own, planner.weights))
         except (InputError, OSError) as error:
             work.faults[source] = explain(error)
 
-    tasks = _apart(tasks)
+    tasks = _apart(tasks, planner.keep_names)
     # When the output folder is an input too, an earlier run's results are not to be enlarged again.
-    results, named = {task.target.resolve() for task in tasks}, {path.resolve() for path in inputs}
+    results = {task.target.resolve() for task in tasks if not planner.keep_names}
+    named = {path.resolve() for path in inputs}
     originals = {source.resolve() for source in sources}
     for source in [source for source in work.faults if source.resolve() in results - named]:
         del work.faults[source]
@@ -122,7 +126,7 @@ def _sources(
         found = [(given, place)]
         if given.is_dir():
             listing = list_pictures(given, recursive=True)
-            work.ignored += [path for path, reason in listing.skipped.items() if reason != "hidden"]
+            work.ignored |= {path: reason for path, reason in listing.skipped.items() if reason != "hidden"}
             root = place / given.resolve().name if len(inputs) > 1 else place
             found = [(path, root / path.parent.relative_to(given)) for path in listing.pictures]
             if given.resolve() in output.parents:
@@ -135,7 +139,7 @@ def _sources(
                 yield path, folder
 
 
-def _apart(tasks: list[Task]) -> list[Task]:
+def _apart(tasks: list[Task], keep_names: bool) -> list[Task]:
     """Tell equal targets apart by the input's suffix, or else by a hash of its path: the same way in every run."""
 
     def key(task: Task) -> str:  # some file systems ignore case, and how accents are composed
@@ -148,6 +152,8 @@ def _apart(tasks: list[Task]) -> list[Task]:
         return f"{zlib.crc32(os.fsencode(task.source.absolute())):08x}"
 
     def marked(task: Task, mark: str) -> Task:
+        if keep_names:
+            return replace(task, target=task.target.with_stem(f"{task.target.stem}-{mark}"))
         stem, _, ending = task.target.name.rpartition("-")
         return replace(task, target=task.target.with_name(f"{stem}-{mark}-{ending}"))
 

@@ -67,7 +67,7 @@ class Remote:
 
     def enlarge(self, task: Task, overwrite: bool, report: Report) -> Choice:
         self._thread.report = report
-        options = task.options.model_dump(exclude_none=True)
+        options = task.options.as_given()
         with _explained():
             job = self._client.upscale(
                 task.source, task.target, overwrite=overwrite, on_progress=lambda job: report(job.progress), **options

@@ -27,9 +27,10 @@ class Traits(NamedTuple):
 
 def choose(traits: Traits) -> Choice:
     # A pristine drawing loses 3 dB with any model but `clean`, so a small chance of one is enough, if no fault shows.
-    if traits.graphics > max(0.5, 6 * traits.pristine):
+    if traits.graphics > max(0.5, 4 * traits.pristine):
         return Choice(model="graphics", reason="It looks drawn for a screen: a screenshot, a chart or text.")
-    if traits.pristine > 0.12 and max(traits.noise, traits.compression) < UNSEEN and traits.blur < 0.2:
+    faultless = max(traits.noise, traits.compression) < UNSEEN and traits.blur < 0.2
+    if traits.pristine > (0.12 if faultless else 0.45):
         return Choice(model="clean", reason="It shows no noise, blur or compression.")
     needs = {
         f"noise of about {traits.noise:.0f} levels": traits.noise / 3.5,

@@ -16,7 +16,7 @@ from hdanet.models import Variant
 from hdanet.models.catalogue import Catalogue
 from hdanet.settings import EngineSettings
 from hdanet.tally import Tally
-from hdanet.types import MODELS, SCALES, Pixels
+from hdanet.types import MODELS, SCALES, Mask, Pixels
 
 CHECK_SECONDS = 0.2  # between looks at a waiting job's cancel flag and deadline
 
@@ -52,17 +52,23 @@ class Engine:
         return sum(backend.memory_bytes() for backend in self.runner.backends)
 
     def enlarge(
-        self, pixels: Pixels, model: str, scale: int, tally: Tally | None = None, strength: float | None = None
+        self,
+        pixels: Pixels,
+        model: str,
+        scale: int,
+        tally: Tally | None = None,
+        strength: float | None = None,
+        wanted: "Mask | None" = None,
     ) -> Generator[Pixels, None, None]:
         """Grey or RGB pixels -> strips of whole rows of the result, top to bottom, of the same type and channels.
 
-        `scale` is one of the model's native ones. Later tiles run while the caller works on a strip. Closing the
-        generator withdraws them.
+        `scale` is one of the model's native ones. With `wanted`, only those pixels' results are right. Later tiles
+        run while the caller works on a strip. Closing the generator withdraws them.
         """
         tally, job, resumed = tally or Tally(), object(), time.perf_counter()
         spec = self.catalogue.find(model)
         variant, weight = Variant(spec.id, scale, None if strength == 1 else strength), max(1, spec.cost)
-        bands = tiling.plan(pixels, spec, spec.largest_tile(self.settings.tile))
+        bands = tiling.plan(pixels, spec, spec.largest_tile(self.settings.tile), wanted)
         unsent = (Request(variant, tile.cut(pixels), tile.area * weight) for band in bands for tile in band.tiles)
         sent: deque[Request] = deque()
         # Enough tiles ahead to keep every feeder busy, and no more: their results wait in memory.

@@ -8,20 +8,18 @@ chosen to waste least.
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from hdanet.images.samples import dilated
 from hdanet.models import ModelSpec
-from hdanet.types import Pixels
+from hdanet.types import Mask, Pixels
 
 CELL = 32  # of HDANet's grid, on which flat regions are found
 BLOCK = 8  # a cell is flat if it has one colour, and so have this many pixels around it
 TILE_COST = 2 * CELL * CELL  # what a tile costs beyond its pixels, so that a page is not cut into crumbs
 BAND_CELLS = (3, 4, 6, 8, 12, 16, 18, 20, 24, 32)  # the heights that are tried for a row of tiles
-
-Mask: TypeAlias = NDArray[np.bool_]
 
 
 class Span(NamedTuple):
@@ -78,12 +76,20 @@ class Band:
     tiles: list[Tile]
 
 
-def plan(pixels: Pixels, spec: ModelSpec, most_pixels: int) -> list[Band]:
-    """Bands that cover the picture from top to bottom, with tiles of at most `most_pixels`."""
+def plan(pixels: Pixels, spec: ModelSpec, most_pixels: int, wanted: "Mask | None" = None) -> list[Band]:
+    """Bands that cover the picture from top to bottom, with tiles of at most `most_pixels`.
+
+    Outside `wanted`, the result may be anything.
+    """
     if spec.finish == "hdanet":
         busy = busy_cells(pixels)
     else:
         busy = np.ones([-(-side // spec.multiple) for side in pixels.shape[:2]], bool)
+    if wanted is not None:
+        near = dilated(wanted, spec.overlap // 2)
+        for axis, side in enumerate(wanted.shape):
+            near = np.logical_or.reduceat(near, np.arange(0, side, spec.multiple), axis)
+        busy &= near
     cells, fewest = most_pixels // spec.multiple**2, 3 * spec.overlap // spec.multiple
     heights = {min(height, len(busy)) for height in (fewest, *BAND_CELLS) if fewest <= height <= cells / fewest}
     return min(

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from hdanet.images.picture import Frame
-from hdanet.images.samples import band_height, peak, row_slices
+from hdanet.images.samples import band_height, peak, row_slices, wrapped
 from hdanet.types import Pixels
 
 _REACH = 16
@@ -14,13 +14,18 @@ _REACH = 16
 
 
 def flatten_on_white(frame: Frame) -> Frame:
-    if frame.alpha is None:
-        return frame
+    if frame.alpha is None or frame.description.alpha_is_data:
+        return replace(frame, alpha=None)
     white = peak(frame.colour)
     flat = np.empty(frame.colour.shape, frame.colour.dtype)
     for rows in row_slices(flat):
         flat[rows] = white - ((white - frame.colour[rows]).astype(np.uint32) * frame.alpha[rows] + white // 2) // white
     return replace(frame, colour=flat, alpha=None)
+
+
+def without_empty_alpha(frame: Frame) -> Frame:
+    """For formats in which old programs leave the fourth byte zero, and mean nothing by it."""
+    return frame if frame.alpha is None or frame.alpha.any() else replace(frame, alpha=None)
 
 
 def unpremultiply(frame: Frame) -> Frame:
@@ -33,10 +38,13 @@ def unpremultiply(frame: Frame) -> Frame:
     return replace(frame, colour=straight)
 
 
-def replace_hidden_colour(frame: Frame) -> Frame:
+def replace_hidden_colour(frame: Frame, *, wrap: bool = False) -> Frame:
     """Continues the visible colours a little way under clear pixels, and makes the rest flat, which costs no time."""
-    if frame.alpha is None or frame.alpha.all():
+    if frame.alpha is None or frame.alpha.all() or frame.description.alpha_is_data:
         return frame
+    if wrap:
+        around = Frame(wrapped(frame.colour, _REACH), wrapped(frame.alpha, _REACH), frame.description)
+        return replace(frame, colour=replace_hidden_colour(around).colour[_REACH:-_REACH, _REACH:-_REACH])
     visible = frame.alpha[..., 0] > 0
     first = np.unravel_index(visible.argmax(), visible.shape)
     filler = frame.colour[first] if visible[first] else np.zeros_like(frame.colour[first])
@@ -47,6 +55,14 @@ def replace_hidden_colour(frame: Frame) -> Frame:
         rows = slice(top - above, top + step + _REACH)
         result[top : top + step] = _spread(frame.colour[rows], frame.alpha[rows], filler)[above : above + step]
     return replace(frame, colour=result)
+
+
+def flatten_hidden_colour(frame: Frame) -> Frame:
+    """For pixel art, which must gain no colour: all clear pixels get that of the first."""
+    if frame.alpha is None or frame.alpha.all() or frame.description.alpha_is_data:
+        return frame
+    first = np.unravel_index(frame.alpha.argmin(), frame.alpha.shape)[:2]
+    return replace(frame, colour=np.where(frame.alpha > 0, frame.colour, frame.colour[first]))
 
 
 def _spread(colour: Pixels, alpha: Pixels, filler: Pixels) -> Pixels:

@@ -2,11 +2,14 @@
 
 import io
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image, ImageCms
 
 from hdanet.images import icc, vips
+from hdanet.images.metadata import exif
 from hdanet.images.picture import Frame
 from hdanet.images.samples import peak, row_slices, with_bits
 from hdanet.types import Pixels
@@ -23,6 +26,8 @@ def to_grey_or_rgb(frame: Frame) -> Frame:
     profile = description.profile if _describes(description.profile, frame.colour) else None
     if description.space == "cmyk":
         return _as_srgb(frame, _cmyk_to_srgb(frame.colour, profile))
+    if not (profile or description.png_colour) and frame.colour.shape[2] == 3 and exif.is_adobe_rgb(description.exif):
+        profile = icc.adobe_rgb()
     return replace(frame, description=replace(description, profile=profile))
 
 
@@ -48,6 +53,12 @@ def to_srgb(frame: Frame) -> Frame:
     if frame.colour.itemsize == 2:
         levels = np.rint(np.interp(np.arange(65536) / 257, np.arange(256), levels) * 257).astype(np.uint16)
     return _as_srgb(frame, levels[frame.colour])
+
+
+def srgb_levels(linear: NDArray[Any]) -> NDArray[Any]:
+    """Light -> sRGB's levels, both from 0 to 1."""
+    linear = linear.clip(0, 1)
+    return np.asarray(np.where(linear > 0.0031308, 1.055 * linear ** (1 / 2.4) - 0.055, 12.92 * linear))
 
 
 def _as_srgb(frame: Frame, colour: Pixels) -> Frame:
@@ -119,6 +130,6 @@ def _lab_to_srgb(lab: Pixels) -> Pixels:
         lightness = (lab[rows, :, :1] / white * 100 + 16) / 116
         chroma = lab[rows, :, 1:] / (white + 1) * 256 - 128
         root = lightness + chroma @ np.array([[1 / 500, 0, 0], [0, 0, -1 / 200]])
-        linear = (np.where(root > 6 / 29, root**3, (root - 4 / 29) * 108 / 841) @ to_linear.T).clip(0, 1)
-        rgb[rows] = np.rint(np.where(linear > 0.0031308, 1.055 * linear ** (1 / 2.4) - 0.055, 12.92 * linear) * 65535)
+        linear = np.where(root > 6 / 29, root**3, (root - 4 / 29) * 108 / 841) @ to_linear.T
+        rgb[rows] = np.rint(srgb_levels(linear) * 65535)
     return with_bits(rgb, lab.itemsize * 8)

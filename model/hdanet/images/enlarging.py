@@ -1,20 +1,21 @@
 """Sends a frame's colour and alpha through the engine, brings them to the plan's size, and joins them."""
 
-import math
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, closing
 from typing import TYPE_CHECKING
 
 import numpy as np
+from PIL.Image import Resampling
 
+from hdanet.images import stillness
 from hdanet.images.alpha import without_haze
 from hdanet.images.picture import Frame, LargeFrame, Size
-from hdanet.images.planning import ALPHA_MODEL, Plan, network_pixels, passes
-from hdanet.images.resampling import resampled
-from hdanet.images.samples import band_height, is_grey, regroup, stack
+from hdanet.images.planning import Plan, alpha_model
+from hdanet.images.resampling import repeated, resampled
+from hdanet.images.samples import band_height, is_grey, regroup, stack, wrapped
 from hdanet.models import Choice
 from hdanet.tally import Tally
-from hdanet.types import Pixels
+from hdanet.types import Mask, Pixels
 
 if TYPE_CHECKING:
     from hdanet.engine import Engine
@@ -25,52 +26,78 @@ class Enlarger:
 
     def __init__(self, engine: "Engine", plan: Plan, tally: Tally) -> None:
         self._engine, self._plan, self._tally = engine, plan, tally
-        self._running = ExitStack()
-        specs = [engine.catalogue.find(plan.model), *[ALPHA_MODEL] * plan.header.alpha]
+        self._running, spec = ExitStack(), engine.catalogue.find(plan.model)
+        self._alpha_model = alpha_model(spec)
+        reach = stillness.REACH if spec.scales else 0
+        self._stillness = stillness.Stillness(reach, plan.edges == "wrap") if plan.animated else None
         tally.expected_pixels = sum(
-            network_pixels(spec, size, plan.size_of(size)) * count
-            for spec in specs
+            plan.route(model, size).pixels * count
+            for model in (spec, *[self._alpha_model] * plan.header.alpha)
             for size, count in plan.header.frames_by_size.items()
         )
 
     def enlarge(self, frame: Frame, choice: Choice) -> LargeFrame:
-        size, colours = self._plan.size_of(frame.size), frame.colour.shape[2]
+        size, colours, alpha = self._plan.size_of(frame.size), frame.colour.shape[2], frame.alpha
+        wanted = self._stillness.changes(frame, size) if self._stillness else None
         # Equal channels go in as one, so that grey gains no colour.
         colour = frame.colour[..., :1] if is_grey(frame.colour) else frame.colour
-        planes = [self._bands(colour, size, choice)]
-        if frame.alpha is not None and frame.alpha.min() != frame.alpha.max():
-            planes.append(self._bands(frame.alpha, size, Choice(model=ALPHA_MODEL.id), coverage=True))
-        elif self._plan.header.alpha:
-            self._tally.expected_pixels -= network_pixels(ALPHA_MODEL, frame.size, size)
-        if frame.alpha is not None and len(planes) == 1:
-            level = np.broadcast_to(frame.alpha[:1, :1], (size.height, size.width, 1))
-            planes.append(regroup([level], band_height(size.width)))
+        planes = [self._bands(colour, choice, wanted)]
+        if alpha is not None and alpha.min() != alpha.max():
+            coverage = not frame.description.alpha_is_data
+            planes.append(self._bands(alpha, Choice(model=self._alpha_model.id), wanted, coverage))
+        else:
+            self._tally.expected_pixels -= (
+                self._plan.route(self._alpha_model, frame.size).pixels * self._plan.header.alpha
+            )
+            if alpha is not None:
+                planes.append(regroup([np.broadcast_to(alpha[:1, :1], (*size[::-1], 1))], band_height(size.width)))
         bands = _joined(planes, repeats=colours // colour.shape[2])
-        return LargeFrame(*size, colours, frame.alpha is not None, colour.itemsize * 8, bands, frame.description)
+        changed = None if wanted is None else stillness.in_result(wanted, size)
+        if self._stillness:
+            bands = self._stillness.merged(bands, size, changed)
+        return LargeFrame(*size, colours, alpha is not None, colour.itemsize * 8, bands, frame.description, changed)
 
     def close(self) -> None:
         self._running.close()
 
-    def _bands(self, pixels: Pixels, size: Size, choice: Choice, coverage: bool = False) -> Iterator[Pixels]:
-        strips = self._running.enter_context(closing(self._strips(pixels, size, choice, coverage)))
-        return regroup(strips, band_height(size.width))
+    def _bands(self, pixels: Pixels, choice: Choice, wanted: "Mask | None", coverage: bool = False) -> Iterator[Pixels]:
+        strips = self._running.enter_context(closing(self._strips(pixels, choice, wanted, coverage)))
+        return regroup(strips, band_height(self._plan.size_of(Size.of(pixels)).width))
 
-    def _strips(self, pixels: Pixels, size: Size, choice: Choice, coverage: bool) -> Generator[Pixels, None, None]:
-        small = Size(pixels.shape[1], pixels.shape[0])
-        scales = passes(self._engine.catalogue.find(choice.model), small, size)
-        with ExitStack() as running:
-            strips: Iterator[Pixels] = iter([pixels])
-            for scale in scales:
-                parts = list(strips)
-                pixels = np.ascontiguousarray(parts.pop()) if len(parts) == 1 else np.concatenate(parts)
-                del parts
-                strips = running.enter_context(
-                    closing(self._engine.enlarge(pixels, choice.model, scale, self._tally, choice.strength))
-                )
+    def _strips(
+        self, pixels: Pixels, choice: Choice, wanted: "Mask | None", coverage: bool
+    ) -> Generator[Pixels, None, None]:
+        size = self._plan.size_of(Size.of(pixels))
+        start, scales, margin = self._plan.route(self._engine.catalogue.find(choice.model), Size.of(pixels))
+        if not scales:
+            for band in repeated(pixels, size):
+                self._tally.check()
+                yield band
+            self._tally.done_pixels += start.pixels
+            self._tally.skipped_pixels += start.pixels
+            return
+        kernel = Resampling.BICUBIC if coverage else Resampling.LANCZOS  # whose outer lobes would be a haze
+        if start != Size.of(pixels):
+            reach = margin * len(pixels) // start.height
+            pixels = _whole(resampled([wrapped(pixels, reach)], Size.of(pixels), start, kernel, reach))
+        for done, scale in enumerate(scales, 1):
+            native, padded = Size(*(side * scale for side in Size.of(pixels))), wrapped(pixels, margin)
+            needed = None if wanted is None else wrapped(stillness.in_result(wanted, Size.of(pixels)), margin)
+            with closing(
+                self._engine.enlarge(padded, choice.model, scale, self._tally, choice.strength, needed)
+            ) as made:
+                strips: Iterator[Pixels] = made
                 if coverage:
-                    strips = without_haze(regroup(strips, band_height(pixels.shape[1] * scale)), pixels, scale)
-            native = Size(*(side * math.prod(scales) for side in small))
-            yield from strips if native == size else resampled(strips, native, size)
+                    strips = without_haze(regroup(made, band_height(native.width)), padded, scale)
+                if done == len(scales):
+                    yield from resampled(strips, native, size, kernel, margin * scale)
+                else:
+                    pixels = _whole(resampled(strips, native, native, kernel, margin * scale))
+                    choice = choice.afterwards
+
+
+def _whole(strips: Iterator[Pixels]) -> Pixels:
+    return np.concatenate(list(strips))
 
 
 def _joined(planes: list[Iterator[Pixels]], repeats: int) -> Iterator[Pixels]:

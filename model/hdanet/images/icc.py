@@ -20,6 +20,7 @@ _PRIMARIES = {
 }
 # H.273, table 3. Browsers show the video curves as sRGB's.
 _GAMMAS = {4: 2.2, 5: 2.8, 8: 1.0, 17: 2.6}
+_ADOBE = "Compatible with Adobe RGB (1998)"
 _PQ, _HLG = 16, 18
 _SIGNAL = np.linspace(0, 1, 1024)
 
@@ -36,6 +37,10 @@ def from_code_points(primaries: int, transfer: int, *, grey: bool) -> bytes | No
         cicp = b"cicp" + bytes([0, 0, 0, 0, primaries, transfer, 0, 1])
         return _profile(_PRIMARIES.get(primaries, _SRGB), _table(_tone_mapped(transfer)), grey, {b"cicp": cicp})
     return _profile(_PRIMARIES.get(primaries, _SRGB), _curve(_GAMMAS.get(transfer)), grey, {})
+
+
+def adobe_rgb() -> bytes:
+    return _profile((*_D65, 0.64, 0.33, 0.21, 0.71, 0.15, 0.06), _curve(563 / 256), False, {b"desc": _text(_ADOBE)})
 
 
 def from_png_chunks(chunks: Mapping[bytes, bytes], *, grey: bool) -> bytes | None:

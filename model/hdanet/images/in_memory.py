@@ -85,5 +85,5 @@ def _describe(image: Image.Image) -> Description:
         orientation=exif.orientation(exif.parse(block)),
         exif=block,
         xmp=xmp.encode() if isinstance(xmp, str) else xmp,
-        text={key: info[key] for key in text.SAFE if isinstance(info.get(key), str)},
+        text=text.select({k: v for k, v in info.items() if isinstance(k, str) and isinstance(v, str)}, "safe"),
     )

@@ -5,12 +5,16 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Self
 
-from hdanet.types import Pixels
+from hdanet.types import Mask, Pixels
 
 
 class Size(NamedTuple):
     width: int
     height: int
+
+    @classmethod
+    def of(cls, pixels: Pixels) -> Self:
+        return cls(pixels.shape[1], pixels.shape[0])
 
     @property
     def pixels(self) -> int:
@@ -36,6 +40,8 @@ class Header:
     lossy: bool = False
     unlike_pages: tuple[tuple[int, int], ...] = ()
     """Every page's size, if the pages differ in size or colour profile."""
+    alpha_is_data: bool = False
+    """The file says that its extra channel is not transparency."""
 
     @property
     def size(self) -> Size:
@@ -78,6 +84,9 @@ class Description:
     profile: bytes | None = None
     png_colour: Mapping[bytes, bytes] = field(default_factory=dict)
     """The gAMA, cHRM, sRGB and cICP chunks. The last also stands for the same code points in HEIC and AVIF."""
+    gain_map: bytes = b""
+    """A JPEG file that says how much brighter each part is on an HDR screen."""
+    alpha_is_data: bool = False
     resolution: Resolution | None = None
     orientation: int = 1
     """The EXIF orientation that the pixels still await."""
@@ -99,7 +108,7 @@ class Frame:
 
     @property
     def size(self) -> Size:
-        return Size(self.colour.shape[1], self.colour.shape[0])
+        return Size.of(self.colour)
 
     @classmethod
     def split(cls, pixels: Pixels, description: Description, *, alpha: bool) -> Self:
@@ -126,6 +135,8 @@ class LargeFrame:
     bands: Iterator[Pixels]
     """Whole rows, top to bottom, with alpha as the last channel. All but the last have one height, a multiple of 8."""
     description: Description
+    changed: "Mask | None" = None
+    """In an animation, the pixels that may differ from the frame before. None for the first."""
 
     @property
     def channels(self) -> int:

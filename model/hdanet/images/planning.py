@@ -7,15 +7,15 @@ from pydantic import BaseModel, ConfigDict
 
 from hdanet.budget import SIZE_CLASSES, SizeClass
 from hdanet.errors import DamagedImage, TooManyBytes, TooManyPixels, UnsuitableFormat
-from hdanet.images.formats import FORMATS, Format
+from hdanet.images.formats import FORMATS, HAS_JXL, Format, media_type
 from hdanet.images.memory import peak_bytes, tile_bytes
 from hdanet.images.picture import Header, Size
+from hdanet.images.sizing import Route, sized
 from hdanet.models import SHIPPED, Choice, ModelSpec, find_model
-from hdanet.options import MetadataPolicy, Options, OutputFormat
+from hdanet.options import AlphaMeaning, Edges, MetadataPolicy, Options, OutputFormat, whole
 from hdanet.settings import Limits
-from hdanet.types import SCALES, Scale
 
-ALPHA_MODEL = SHIPPED["clean"]
+_DECODING_COST = 0.02  # of a pixel that is shrunk away before the network, beside one that goes through it
 
 
 class Plan(BaseModel):
@@ -24,10 +24,15 @@ class Plan(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     header: Header
-    scale: Scale
+    scale: float
+    box: tuple[int | None, int | None] = (None, None)
+    """The width and height that were asked for. Either takes the place of `scale`."""
+    dpi: float | None = None
     model: str
     """An id, or `auto`."""
     strength: float | None = None
+    edges: Edges = "plain"
+    alpha: AlphaMeaning = "coverage"
     format: OutputFormat
     output_quality: int | None = None
     metadata: MetadataPolicy
@@ -41,7 +46,20 @@ class Plan(BaseModel):
 
     def size_of(self, frame: Size) -> Size:
         """In the result."""
-        return Size(frame.width * self.scale, frame.height * self.scale)
+        return sized(frame, self.scale, *self.box)
+
+    def route(self, spec: ModelSpec, frame: Size) -> Route:
+        return Route.of(spec, frame, self.size_of(frame), self.edges == "wrap")
+
+    @property
+    def actual_scale(self) -> int | float:
+        """For a box, what it comes to along the longer side."""
+        return whole(round(max(self.width, self.height) / max(self.header.size), 4) if any(self.box) else self.scale)
+
+    @property
+    def animated(self) -> bool:
+        """Frames that go to a TIFF are pages, each a picture of its own."""
+        return self.header.frames > 1 and not FORMATS[self.format].unlike_pages
 
     @property
     def width(self) -> int:
@@ -66,7 +84,7 @@ class Plan(BaseModel):
 
     @property
     def media_type(self) -> str:
-        return f"image/{self.format}"
+        return media_type(self.format)
 
     @property
     def suffix(self) -> str:
@@ -74,7 +92,7 @@ class Plan(BaseModel):
 
     @property
     def quality(self) -> int:
-        lossless = self.format == "webp" and not self.header.lossy
+        lossless = self.format in ("webp", "jxl") and not self.header.lossy
         return self.output_quality or (100 if lossless else FORMATS[self.format].quality)
 
     @property
@@ -110,6 +128,10 @@ def plan_in_memory(header: Header, options: Options, limits: Limits, spec: Model
     draft = Plan(
         header=header,
         scale=options.scale,
+        box=(options.width, options.height),
+        dpi=options.dpi,
+        edges=options.edges,
+        alpha=options.alpha,
         model=model,
         strength=1 if model == "restore" and options.strength is None else options.strength,
         format="tiff",
@@ -120,43 +142,43 @@ def plan_in_memory(header: Header, options: Options, limits: Limits, spec: Model
     return draft
 
 
-def passes(spec: ModelSpec, small: Size, large: Size) -> tuple[int, ...]:
-    return spec.passes(max(large.width / small.width, large.height / small.height))
-
-
-def network_pixels(spec: ModelSpec, small: Size, large: Size) -> int:
-    """What the model is given, over all its passes."""
-    scales = passes(spec, small, large)
-    return sum(small.pixels * math.prod(scales[:done]) ** 2 for done in range(len(scales)))
+def alpha_model(spec: ModelSpec) -> ModelSpec:
+    """The one that enlarges alpha beside this one's colour."""
+    return SHIPPED["clean"] if spec.scales else spec
 
 
 def _costed(draft: Plan, spec: ModelSpec) -> Plan:
+    def padded(size: Size, model: ModelSpec) -> int:
+        return math.prod(side + -side % model.multiple for side in size)
+
     cost = one_pass = 0.0
     memory = 0
     for size, count in draft.header.frames_by_size.items():
         large = draft.size_of(size)
-        for model in (spec, *[ALPHA_MODEL] * draft.header.alpha):
-            padded = count * math.prod(side + -side % model.multiple for side in size)
-            cost += padded * model.cost * network_pixels(model, size, large) / size.pixels
-            one_pass += padded
-        scales = passes(spec, size, large)
-        needed = peak_bytes(draft.header, size, scales, large, draft.format)
-        memory = max(memory, needed + tile_bytes(spec, size.pixels * math.prod(scales[:-1]) ** 2))
+        for model in (spec, *[alpha_model(spec)] * draft.header.alpha):
+            work = sum(padded(given, model) for given in draft.route(model, size).inputs) or large.pixels
+            cost += count * (work * model.cost + _DECODING_COST * max(0, size.pixels - work))
+            one_pass += count * padded(size, model)
+        route = draft.route(spec, size)
+        needed = peak_bytes(draft.header, size, route, large, draft.format, draft.animated) + tile_bytes(spec, route)
+        memory = max(memory, needed)
     return draft.model_copy(update={"cost": cost, "slowness": max(1, cost / one_pass), "memory_bytes": memory})
 
 
 def _check_pixels(draft: Plan, limits: Limits) -> None:
-    header, most = draft.header, limits.max_output_megapixels * 1e6
+    header, most = draft.header, limits.max_output_megapixels
     if header.frames > limits.max_frames:
         raise TooManyPixels(f"The file has {header.frames:,} frames; the limit is {limits.max_frames:,}.")
-    if draft.output_pixels > most:
-        fitting = [scale for scale in SCALES if header.pixels * scale**2 <= most]
-        frames = f" in {header.frames} frames" if header.frames > 1 else ""
+    given = f"{header.width}×{header.height} pixels" + (f" in {header.frames} frames" if header.frames > 1 else "")
+    # An input may be as large as one whose ×2 fits, whatever is made of it.
+    fits = math.floor(10 * math.sqrt(most * 1e6 / header.pixels)) / 10
+    if draft.output_pixels > most * 1e6:
         raise TooManyPixels(
-            f"{header.width}×{header.height} pixels{frames} at scale {draft.scale} would make "
-            f"{draft.output_pixels / 1e6:g} megapixels; the limit is {limits.max_output_megapixels:g}. "
-            + (f"Scale {fitting[-1]} would fit." if fitting else "Crop or split the picture.")
+            f"{given} at scale {draft.actual_scale:g} would make {draft.output_pixels / 1e6:g} megapixels; "
+            f"the limit is {most:g}. " + (f"Scale {fits:g} would fit." if fits >= 2 else "Crop or split the picture.")
         )
+    if fits < 2:
+        raise TooManyPixels(f"{given} are {header.pixels / 1e6:g} megapixels; the limit for an input is {most / 4:g}.")
 
 
 def _choose_format(draft: Plan, options: Options) -> OutputFormat:
@@ -174,6 +196,8 @@ def _choose_format(draft: Plan, options: Options) -> OutputFormat:
 
 
 def _natural_format(header: Header) -> OutputFormat:
+    if header.alpha_is_data:
+        return "tiff"
     if header.format == "heic" and not header.alpha:
         return "jpeg"
     # A still gains colours that GIF cannot hold, and our AVIF is never lossless.
@@ -184,10 +208,16 @@ def _natural_format(header: Header) -> OutputFormat:
 
 def _obstacle(draft: Plan, target: Format) -> str | None:
     header = draft.header
+    if target is FORMATS["jxl"] and not HAS_JXL:
+        return "has no codec for this platform"
     if header.frames > 1 and not target.frames:
         return f"holds one frame, and this file has {header.frames}"
     if header.unlike_pages and not target.unlike_pages:
         return "cannot hold pages that differ in size or colour profile, as this file's do"
+    if header.alpha and draft.alpha == "data" and not target.fourth_channel:
+        return "has no fourth channel for alpha=data"
+    if header.alpha_is_data and draft.alpha != "data" and target.alpha and not target.unlike_pages:
+        return "would turn this file's extra channel into transparency, which needs alpha=data"
     if (side := max(max(draft.size_of(size)) for size in header.frames_by_size)) > target.max_side:
         return f"holds at most {target.max_side} pixels a side, and the result would have {side}"
     if (pixels := draft.width * draft.height) > target.max_frame_pixels:

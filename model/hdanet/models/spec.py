@@ -1,9 +1,11 @@
 """All that planning and tiling need to know of a model."""
 
+import itertools
+import math
 from collections.abc import Iterable
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, BeforeValidator, ConfigDict
 
 from hdanet.errors import InvalidOption
 from hdanet.options import quoted
@@ -17,8 +19,9 @@ class ModelSpec(BaseModel):
 
     id: str
     suits: str
-    scales: tuple[int, ...] = SCALES
-    """The native ones, for which it has weights, in ascending order."""
+    # Lua, through which a worker's report passes, gives an empty list back as an empty object.
+    scales: Annotated[tuple[int, ...], BeforeValidator(tuple)] = SCALES
+    """The native ones, for which it has weights, in ascending order. `pixel` has none, and runs no network."""
     multiple: int = 32
     """Tiles start on a grid of this many pixels, so that each sees the windows that the whole picture would."""
     overlap: int = 32
@@ -33,10 +36,15 @@ class ModelSpec(BaseModel):
     """Memory that a tile takes while it runs, for each of its input pixels."""
 
     def passes(self, scale: float) -> tuple[int, ...]:
-        """The native scales to run, one after another, so that the result is at least `scale` times as large."""
-        if enough := [native for native in self.scales if native >= scale]:
-            return (enough[0],)
-        return (self.scales[-1], *self.passes(scale / self.scales[-1]))
+        """The fewest native scales to run, one after another, that reach `scale`, with the least to spare.
+
+        The smallest comes first, since each pass multiplies the pixels that the next one must enlarge.
+        """
+        for count in itertools.count(1):
+            choices = itertools.combinations_with_replacement(self.scales, count)
+            if enough := [scales for scales in choices if math.prod(scales) >= scale]:
+                return min(enough, key=math.prod)
+        raise AssertionError
 
     @property
     def smallest_tile(self) -> int:
@@ -67,6 +75,11 @@ class Choice(BaseModel):
     strength: float | None = None
     reason: str = "It was asked for."
 
+    @property
+    def afterwards(self) -> "Choice":
+        """For a second pass. What the first has made is clean, and must not be restored again."""
+        return Choice(model="clean") if self.model in SHIPPED else self
+
     def __str__(self) -> str:
         return self.model + ("" if self.strength is None else f" at strength {self.strength:g}")
 
@@ -78,6 +91,7 @@ SHIPPED = {
         ModelSpec(id="photo", suits="Sharp photographs and artwork that were compressed"),
         ModelSpec(id="restore", suits="Old scans and web pictures: noise, softness and repeated compression"),
         ModelSpec(id="graphics", suits="Screenshots, charts and text"),
+        ModelSpec(id="pixel", suits="Pixel art: hard edges, and no new colour", scales=(), finish="none", cost=0.02),
     )
 }
 

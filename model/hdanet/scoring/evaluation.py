@@ -116,7 +116,7 @@ def evaluate_pairs(
 def _rows(
     pairs: Iterable[Pair], engine: "Engine", options: Options, dists: Distance | None, on_row: Callable[[Row], None]
 ) -> list[Row]:
-    rows, scale, spec = [], options.scale, engine.catalogue.find(options.model)
+    rows, scale, spec = [], int(options.scale), engine.catalogue.find(options.model)
     for name, small, original in pairs:
         image = Image.fromarray(small)
         plan = images.plan_in_memory(in_memory.header_of(image), options, Limits.load(), spec)

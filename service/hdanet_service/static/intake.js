@@ -1,7 +1,7 @@
 // The ways in which files arrive: picked, dropped or pasted.
 import { $ } from "./dom.js";
 
-const IMAGE_NAME = /^[^.].*\.(png|apng|jpe?g|jfif|webp|avif|hei[cf]|tiff?|bmp|gif)$/i;
+const IMAGE_NAME = /^[^.].*\.(png|apng|jpe?g|jfif|webp|avif|hei[cf]|tiff?|bmp|gif|jxl|jp2|j2k|psd|tga|dds|ico)$/i;
 
 async function imagesIn(folder) {
   const [reader, entries, files] = [folder.createReader(), [], []];

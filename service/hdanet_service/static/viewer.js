@@ -20,7 +20,7 @@ function noticeOf({ picture, after, fetching }) {
   const { format } = picture.job.output;
   return {
     text: `The result is ready to download, but this browser cannot show this ${formatName(format)}.`,
-    offerPng: Boolean(picture.file) && ["tiff", "avif"].includes(format),
+    offerPng: Boolean(picture.file) && ["tiff", "avif", "jxl", "tga"].includes(format),
   };
 }
 
@@ -42,7 +42,7 @@ function draw() {
 
   if (job) setSize(job.output);
   else if (before) {
-    const sides = [before.naturalWidth, before.naturalHeight].map((side) => side * picture.options.scale);
+    const sides = [before.naturalWidth, before.naturalHeight].map((side) => side * (picture.options.scale || 4));
     const [width, height] = before.matches(".on-its-side") ? sides.reverse() : sides;
     setSize({ width, height });
   }

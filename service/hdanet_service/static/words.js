@@ -4,7 +4,7 @@ const figure = (value) => value.toLocaleString("en", { maximumSignificantDigits:
 
 export const size = ({ width, height }) => `${width} × ${height}`;
 
-export const formatName = (format) => (format === "webp" ? "WebP" : format.toUpperCase());
+export const formatName = (format) => ({ webp: "WebP", jxl: "JPEG XL", jpeg2000: "JPEG 2000" })[format] ?? format.toUpperCase();
 
 export function bytes(count) {
   const power = Math.min(Math.floor(Math.log10(Math.max(count, 1)) / 3), 3);

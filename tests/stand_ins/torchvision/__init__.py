@@ -1,1 +1,1 @@
-"""Lets spandrel import beside the CPU build of torch. Only two of its networks, neither for enlarging, use torchvision."""
+"""Lets spandrel import beside the CPU build of torch. None of its networks for enlarging uses torchvision."""

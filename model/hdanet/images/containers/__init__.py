@@ -1,4 +1,4 @@
-"""The byte layouts that readers and writers share. Nothing here touches a pixel."""
+"""The byte layouts that readers and writers share."""
 
 import mmap
 from collections.abc import Iterator

@@ -46,22 +46,28 @@ def own_length(data: Data) -> int:
     return end
 
 
-def properties(data: Data) -> list[Chunk]:
-    """Those of the primary image."""
-    pitm = find(data, "meta/pitm")
-    primary = int.from_bytes(pitm[0].of(data)[4:]) if pitm else None
+def associations(data: Data) -> Iterator[tuple[int, slice, Chunk]]:
+    """For each property of each item, in order: the item, the bytes that tie the property to it, and its box."""
     every = [box for ipco in find(data, "meta/iprp/ipco")[:1] for box in children(data, ipco)]
     for ipma in find(data, "meta/iprp/ipma")[:2]:
-        table = ipma.of(data)
-        id_size, index_size, at = 4 if table[0] else 2, 1 + table[3] % 2, 8
-        for _ in islice(steps(b""), int.from_bytes(table[4:8])):
-            item, first = int.from_bytes(table[at : at + id_size]), at + id_size + 1
-            at = first + table[first - 1] * index_size
-            if item == primary:
-                indices = (int.from_bytes(table[i : i + index_size]) for i in range(first, at, index_size))
+        id_size, index_size, at = 4 if data[ipma.start] else 2, 1 + data[ipma.start + 3] % 2, ipma.start + 8
+        for _ in islice(steps(b""), int.from_bytes(data[at - 4 : at])):
+            item, first = int.from_bytes(data[at : at + id_size]), at + id_size + 1
+            at = first + data[first - 1] * index_size
+            for field in (slice(i, i + index_size) for i in range(first, at, index_size)):
                 # The top bit only says whether the property is essential.
-                return [every[n - 1] for index in indices if (n := index % (1 << 8 * index_size - 1))]
-    return []
+                if number := int.from_bytes(data[field]) % (1 << 8 * index_size - 1):
+                    yield item, field, every[number - 1]
+
+
+def primary(data: Data) -> int | None:
+    return next((int.from_bytes(pitm.of(data)[4:]) for pitm in find(data, "meta/pitm")), None)
+
+
+def properties(data: Data) -> list[Chunk]:
+    """Those of the primary image."""
+    wanted = primary(data)
+    return [box for item, _, box in associations(data) if item == wanted]
 
 
 def duration_field(data: Data, header: Chunk) -> slice:

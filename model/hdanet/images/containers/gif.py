@@ -4,7 +4,11 @@ import struct
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import numpy as np
+from PIL.Image import frombytes
+
 from hdanet.images.containers import Data, Malformed, check_count, steps
+from hdanet.types import Pixels
 
 # XMP lies unsplit in its extension, followed by these bytes, which lead a reader of sub-blocks to the end.
 XMP_START, XMP_END = b"\x0bXMP DataXMP", bytes([1, *range(255, -1, -1), 0])
@@ -86,3 +90,9 @@ def parse(data: Data) -> Gif:
         else:
             raise Malformed("its frames break off")
     return gif
+
+
+def indices(data: Data, image: Image) -> Pixels:
+    """(height, width) places in the image's palette."""
+    codes, size = data[image.codes], (image.width, image.height)
+    return np.asarray(frombytes("P", size, codes[1:], "gif", codes[0], image.interlaced, -1))

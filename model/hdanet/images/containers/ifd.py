@@ -1,4 +1,7 @@
-"""TIFF's directories of tags, which are also EXIF's. Values keep their types and bytes, made little-endian."""
+"""TIFF's directories of tags, which are also EXIF's. Values keep their types and bytes, made little-endian.
+
+Pillow's `Exif` would turn "©" into "??". tifffile only logs a broken list of pages, and gives the first few.
+"""
 
 import struct
 from collections.abc import Iterator, Mapping

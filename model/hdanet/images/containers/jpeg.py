@@ -29,6 +29,12 @@ def segments(data: Data) -> Iterator[Chunk]:
         at = end
 
 
+def scan_end(data: Data, scan: Chunk) -> int:
+    """Where the coded data after an SOS segment ends."""
+    marker = _MARKER.search(data, scan.end)
+    return marker.start() if marker else len(data)
+
+
 def head(data: Data) -> Iterator[Chunk]:
     """Up to and including the first scan's segment."""
     for found in segments(data):

@@ -8,6 +8,7 @@ from hdanet.images.containers import Malformed, ifd
 from hdanet.images.containers.ifd import Directory, Entry
 from hdanet.images.metadata.text import decode
 from hdanet.images.picture import Resolution
+from hdanet.options import MetadataPolicy
 
 PREFIX = b"Exif\0\0"
 _MAX_BYTES = 65533 - len(PREFIX)  # One JPEG segment, to which the standard limits it.
@@ -19,9 +20,8 @@ def _tags(names: str) -> frozenset[int]:
 
 # The first directory of a TIFF also lays out its pixels, so even `all` takes only what describes the picture.
 _SAFE_MAIN = _tags("Make Model Software DateTime Artist Copyright Rating WhitePoint PrimaryChromaticities PageNumber")
-_OTHER_MAIN = _tags(
-    "ImageDescription DocumentName PageName HostComputer XPTitle XPComment XPAuthor XPKeywords XPSubject RatingPercent"
-)
+_CAPTIONS = _tags("ImageDescription DocumentName PageName XPTitle XPComment XPKeywords XPSubject UserComment")
+_OTHER_MAIN = _tags("HostComputer XPAuthor RatingPercent") | {IFD.GPSInfo}
 _SAFE_PHOTO = _tags(
     """ExifVersion FlashPixVersion ColorSpace Gamma ExifInteroperabilityOffset DateTimeOriginal DateTimeDigitized
     OffsetTime OffsetTimeOriginal OffsetTimeDigitized SubsecTime SubsecTimeOriginal SubsecTimeDigitized ExposureTime
@@ -68,10 +68,12 @@ def _without_values_over(tags: Directory, limit: int) -> Directory:
     }
 
 
-def select(tags: Directory, *, safe: bool) -> Directory:
-    kept = _only(tags, _SAFE_MAIN if safe else _SAFE_MAIN | _OTHER_MAIN | {IFD.GPSInfo})
-    photo = ifd.child(tags, IFD.Exif)
-    photo = _only(photo, _SAFE_PHOTO if safe else frozenset(photo) - _STALE_PHOTO)
+def select(tags: Directory, policy: MetadataPolicy) -> Directory:
+    if policy == "none":
+        return {}
+    captions, photo = _CAPTIONS if policy != "safe" else frozenset(), ifd.child(tags, IFD.Exif)
+    kept = _only(tags, _SAFE_MAIN | captions | (_OTHER_MAIN if policy == "all" else frozenset()))
+    photo = _only(photo, frozenset(photo) - _STALE_PHOTO if policy == "all" else _SAFE_PHOTO | captions)
     if IFD.Interop in photo:  # Its index is how cameras say "Adobe RGB" without a profile.
         photo[IFD.Interop] = _only(ifd.child(photo, IFD.Interop), frozenset({1, 2}))
     return kept | {IFD.Exif: photo} if photo else kept
@@ -84,6 +86,18 @@ def _only(tags: Directory, allowed: frozenset[int]) -> Directory:
 def set_size(tags: Directory, width: int, height: int) -> None:
     photo = ifd.child(tags, IFD.Exif)
     photo[Base.ExifImageWidth], photo[Base.ExifImageHeight] = Entry.of(ifd.LONG, width), Entry.of(ifd.LONG, height)
+
+
+def set_comment(tags: Directory, words: str) -> None:
+    comment = Entry(ifd.UNDEFINED, b"UNICODE\0" + words.encode("utf-16-be"))
+    tags[IFD.Exif] = ifd.child(tags, IFD.Exif) | {Base.UserComment: comment}
+
+
+def is_adobe_rgb(block: bytes) -> bool:
+    """Cameras say so with the interoperability index R03, and some with a colour space of 2."""
+    photo = ifd.child(parse(block), IFD.Exif)
+    space = ifd.number(photo, Base.ColorSpace)
+    return space == 2 or (space != 1 and ifd.raw(ifd.child(photo, IFD.Interop), 1).startswith(b"R03"))
 
 
 def orientation(tags: Directory) -> int:

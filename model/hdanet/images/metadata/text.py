@@ -4,7 +4,14 @@ import re
 import struct
 from collections.abc import Mapping
 
+from hdanet.options import MetadataPolicy
+
 SAFE = frozenset({"Author", "Copyright", "Credit", "Creation Time", "Source", "Software"})
+# In lower case: captions, keywords, and the settings that image generators record.
+_CAPTIONS = re.compile(
+    "title|headline|description|comment|keywords|parameters|postprocessing|extras|prompt|workflow|dream|sd-metadata"
+    "|invokeai_(metadata|graph|workflow)|fooocus_scheme|generation_data"
+)
 
 # By keyword: the dataset of IPTC's record 2, and the XMP property.
 _FIELDS = {
@@ -22,6 +29,7 @@ _FIELDS = {
     "Description": (120, "dc:description"),
     "Comment": (None, "exif:UserComment"),
     "Source": (None, "tiff:Model"),
+    "Software": (None, "xmp:CreatorTool"),
 }
 _KEYWORDS = {dataset: keyword for keyword, (dataset, _) in _FIELDS.items()}
 _DATE = re.compile(r"(\d{4})[-:]?(\d\d)[-:]?(\d\d)(?:[ T](\d\d:\d\d\S*))?")
@@ -53,8 +61,22 @@ def from_photoshop(resources: bytes) -> dict[str, str]:
     return from_iptc(rest[(rest[0] + 2) // 2 * 2 + 4 :]) if found and rest else {}
 
 
-def as_xmp(words: Mapping[str, str]) -> dict[str, str]:
+def select(words: Mapping[str, str], policy: MetadataPolicy) -> dict[str, str]:
+    def stays(keyword: str) -> bool:
+        return (
+            policy == "all"
+            or keyword in SAFE
+            or (policy == "no-location" and bool(_CAPTIONS.fullmatch(keyword.lower())))
+        )
+
+    return {} if policy == "none" else {keyword: value for keyword, value in words.items() if stays(keyword)}
+
+
+def as_xmp(words: Mapping[str, str], *, others: bool) -> dict[str, str]:
+    """With `others`, keywords that XMP has no property for go in a namespace of their own."""
     properties = {_FIELDS[keyword][1]: value for keyword, value in words.items() if keyword in _FIELDS}
+    for keyword in sorted(words.keys() - _FIELDS.keys()) if others else ():
+        properties["pngText:" + re.sub(r"^(?=[\d-])|[^A-Za-z0-9-]", "_", keyword)] = words[keyword]
     if date := _DATE.fullmatch(properties.get("photoshop:DateCreated", "")):
         properties["photoshop:DateCreated"] = "-".join(date.groups()[:3]) + (f"T{date[4]}" if date[4] else "")
     return properties

@@ -6,6 +6,8 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 from xml.sax.saxutils import escape, quoteattr
 
+from hdanet.options import MetadataPolicy
+
 _NAMESPACES = {
     "rdf": "http://www.w3.org/1999/02/22-rdf-syntax-ns#",
     "xml": "http://www.w3.org/XML/1998/namespace",
@@ -26,21 +28,29 @@ _NAMESPACES = {
     "GImage": "http://ns.google.com/photos/1.0/image/",
     "GDepth": "http://ns.google.com/photos/1.0/depthmap/",
     "Container": "http://ns.google.com/photos/1.0/container/",
+    "Item": "http://ns.google.com/photos/1.0/container/item/",
+    "pngText": "urn:hdanet:png-text:",
     "hdrgm": "http://ns.adobe.com/hdr-gain-map/1.0/",
 }
 _PREFIXES = {uri: prefix for prefix, uri in _NAMESPACES.items()}
 _RDF = "{" + _NAMESPACES["rdf"] + "}"
 
-_SAFE = re.compile(
-    r"""dc:(creator|rights|date) | xmp:(CreateDate|ModifyDate|CreatorTool|Rating) | xmpRights:\w+ | cc:\w+
+_SHOWING = r"GPano:(ProjectionType|UsePanoramaViewer|\w+Pixels|Pose\w+Degrees|Initial\w+)"
+_CREDITS = r"""dc:(creator|rights|date) | xmp:(CreateDate|ModifyDate|CreatorTool|Rating) | xmpRights:\w+ | cc:\w+
     | photoshop:(DateCreated|Credit) | tiff:(Make|Model|Artist|Copyright|DateTime) | Iptc4xmpExt:DigitalSourceType
-    | exif:(DateTime\w+|ExposureTime|FNumber|FocalLength|ISOSpeedRatings) | exifEX:Lens(Make|Model) | aux:Lens
-    | GPano:(ProjectionType|UsePanoramaViewer|\w+Pixels)""",
-    re.VERBOSE,
-)
+    | exif:(DateTime\w+|ExposureTime|FNumber|FocalLength|ISOSpeedRatings) | exifEX:Lens(Make|Model) | aux:Lens"""
+_CAPTIONS = r"""dc:(title|description|subject) | photoshop:Headline | tiff:ImageDescription | exif:UserComment
+    | Iptc4xmpCore:(AltText|ExtDescr)Accessibility | Iptc4xmpExt:AI\w+ | pngText:(parameters|prompt|workflow)"""
+_KEPT: dict[MetadataPolicy, tuple[str, ...]] = {
+    "none": (_SHOWING,),
+    "safe": (_SHOWING, _CREDITS),
+    "no-location": (_SHOWING, _CREDITS, _CAPTIONS),
+    "all": (".+",),
+}
 # These tell of the old pixels, or of a gain map, video or preview that the result does not have.
 _STALE = re.compile(
     r"""tiff:(Orientation|Image(Width|Length)|BitsPerSample|Compression|PhotometricInterpretation|SamplesPerPixel)
+    | tiff:([XY]Resolution|ResolutionUnit)
     | exif:Pixel[XY]Dimension | xmp:(Thumbnails|PageInfo) | photoshop:(ColorMode|ICCProfile|DocumentAncestors)
     | (xmpNote|GCamera|GImage|GDepth|Container|hdrgm):\w+""",
     re.VERBOSE,
@@ -48,31 +58,53 @@ _STALE = re.compile(
 _ARRAYS = {"dc:creator": "Seq", "dc:subject": "Bag"} | dict.fromkeys(
     ("dc:title", "dc:rights", "dc:description", "exif:UserComment"), "Alt"
 )
+_DIRECTORY = (
+    '<Container:Directory><rdf:Seq><rdf:li rdf:parseType="Resource">'
+    '<Container:Item Item:Semantic="Primary" Item:Mime="image/jpeg"/></rdf:li><rdf:li rdf:parseType="Resource">'
+    '<Container:Item Item:Semantic="GainMap" Item:Mime="image/jpeg" Item:Length="{}"/></rdf:li>'
+    "</rdf:Seq></Container:Directory>"
+)
 _ROOT = re.compile(rb"<(\w+:)?(xmpmeta|xapmeta|RDF)\b")
 _NOT_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _MAX_READ = 4 << 20
 _MAX_WRITTEN = 65_000  # What fits in one JPEG segment.
 
 
-def rewrite(packet: bytes, defaults: Mapping[str, str], *, safe: bool, scale: int) -> bytes:
-    """`defaults` are added where the packet lacks them. A packet that cannot be parsed is dropped."""
-    if not packet and not defaults:
+def rewrite(
+    packet: bytes, defaults: Mapping[str, str], policy: MetadataPolicy, scales: tuple[float, float], gain_map: bytes
+) -> bytes:
+    """`defaults` are added where the packet lacks them. `scales` are across and down."""
+    if not (packet or defaults or gain_map):
         return b""
-    names = _Names()
-    kept: dict[str, str] = {}
-    try:
-        for element in _properties(packet, names):
-            name = names.qualify(element.tag)
-            if _STALE.fullmatch(name) or (safe and not _SAFE.fullmatch(name)):
-                continue
-            if re.fullmatch(r"GPano:\w+Pixels", name) and re.fullmatch(r"[0-9]{1,9}", element.text or ""):
-                element.text = str(int(element.text or 0) * scale)
-            kept[name] = _serialise(element, names)
-    except (ElementTree.ParseError, RecursionError):
-        kept = {}
+    names, kept = _Names(), {}
+    for name, element in _named(packet, names):
+        if _STALE.fullmatch(name) or not re.fullmatch("|".join(_KEPT[policy]), name, re.VERBOSE):
+            continue
+        if re.fullmatch(r"GPano:\w+Pixels", name) and re.fullmatch(r"-?[0-9]{1,9}", element.text or ""):
+            element.text = str(int(int(element.text or 0) * scales[bool(re.search("Height|Top", name))] + 0.5))
+        kept[name] = _serialise(element, names)
     for name, value in defaults.items():
         kept.setdefault(name, _serialise(_property(name, _NOT_XML.sub(" ", value)), names))
+    if _NAMESPACES["hdrgm"].encode() in gain_map:
+        return _packet([_DIRECTORY.format(len(gain_map)), *kept.values()], names, ' hdrgm:Version="1.0"')
     return _packet(list(kept.values()), names)
+
+
+def gain_map_parameters(packet: bytes) -> bytes:
+    """Those alone. Android reads single values only as attributes."""
+    names = _Names()
+    own = [(name, element) for name, element in _named(packet, names) if name.startswith("hdrgm:")]
+    attributes = "".join(f" {name}={quoteattr(element.text or '')}" for name, element in own if not len(element))
+    return _packet([_serialise(element, names) for _, element in own if len(element)], names, attributes)
+
+
+def _named(packet: bytes, names: "_Names") -> list[tuple[str, Element]]:
+    """A packet that cannot be parsed has no properties."""
+    try:
+        elements = [(names.qualify(element.tag), element) for element in _properties(packet, names)]
+        return elements if all(_serialise(element, names) for _, element in elements) else []
+    except (ElementTree.ParseError, RecursionError):
+        return []
 
 
 class _Names:
@@ -137,15 +169,15 @@ def _serialise(element: Element, names: _Names) -> str:
     return f"<{name}{attributes}>{content}</{name}>"
 
 
-def _packet(properties: list[str], names: _Names) -> bytes:
+def _packet(properties: list[str], names: _Names, attributes: str = "") -> bytes:
     """Halves the longest property allowed until the rest fits: the long ones are edit histories and previews."""
     longest = _MAX_WRITTEN
-    while body := "".join(text for text in properties if len(text) <= longest):
-        used = sorted(({"rdf", *re.findall(r"[< ]([\w.-]+):", body)} - {"xml"}) & names.uris.keys())
+    while longest and ((body := "".join(text for text in properties if len(text) <= longest)) or attributes):
+        used = sorted(({"rdf", *re.findall(r"[< ]([\w.-]+):", attributes + body)} - {"xml"}) & names.uris.keys())
         declarations = "".join(f" xmlns:{prefix}={quoteattr(names.uris[prefix])}" for prefix in used)
         packet = (
             '<?xpacket begin="\ufeff" id="W5M0MpCehiHzreSzNTczkc9d"?><x:xmpmeta xmlns:x="adobe:ns:meta/">'
-            f'<rdf:RDF{declarations}><rdf:Description rdf:about="">{body}</rdf:Description></rdf:RDF>'
+            f'<rdf:RDF{declarations}><rdf:Description rdf:about=""{attributes}>{body}</rdf:Description></rdf:RDF>'
             '</x:xmpmeta><?xpacket end="w"?>'
         ).encode()
         if len(packet) <= _MAX_WRITTEN:

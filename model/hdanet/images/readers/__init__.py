@@ -8,11 +8,16 @@ from pathlib import Path
 
 from PIL import Image
 
-from hdanet.errors import DamagedImage, HDANetError, NotAnImage, TooManyPixels
+from hdanet.errors import DamagedImage, HDANetError, NotAnImage, TooManyPixels, UnreadFormat
 from hdanet.images.containers import Data, Malformed
 from hdanet.images.picture import Frame, Header, Picture
-from hdanet.images.readers import avif, bmp, gif, heic, jpeg, png, tiff, webp
+from hdanet.images.readers import avif, bmp, gif, heic, jpeg, jpeg2000, jxl, png, simple, tiff, webp
 
+# TGA has no signature, but few of its header's values are possible: palette and kind, then size and depth.
+_TGA = (
+    rb".(\x00[\x02\x03\x0a\x0b].{5}|\x01[\x01-\x03\x09-\x0b].{4}[\x0f\x10\x18\x20]).{4}"
+    rb"((?!\0\0)..){2}[\x01\x08\x0f\x10\x18\x20][\x00-\x3f]"
+)
 # Each reads the header at once, and pixels only when its picture's frames are asked for.
 _READERS: tuple[tuple[str, bytes, Callable[[Data], Picture]], ...] = (
     ("PNG", rb"\x89PNG", png.read),
@@ -23,18 +28,43 @@ _READERS: tuple[tuple[str, bytes, Callable[[Data], Picture]], ...] = (
     ("TIFF", rb"II[*+]\0|MM\0[*+]", tiff.read),
     ("BMP", rb"BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\0\0\0", bmp.read),
     ("GIF", rb"GIF8[79]a", gif.read),
+    ("JPEG XL", rb"\xff\x0a|\0\0\0\x0cJXL ", jxl.read),
+    ("JPEG 2000", rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51", jpeg2000.read),
+    ("PSD", rb"8BPS", simple.read_psd),
+    ("DDS", rb"DDS \x7c\0\0\0", simple.read_dds),
+    ("ICO", rb"\0\0\x01\0[^\0]\0", simple.read_ico),
+    ("TGA", _TGA, simple.read_tga),
 )
-_LOOKALIKES = (
+_OTHER_PICTURES = (
     ("a PDF", rb"%PDF"),
     ("an SVG drawing", rb"(\xef\xbb\xbf)?\s*(<svg|<[?!].*<svg)"),
-    ("a web page", rb"(?i)\s*<(!doctype html|html)"),
-    ("a Photoshop document", rb"8BPS"),
-    ("JPEG XL", rb"\xff\x0a|\0\0\0\x0cJXL "),
-    ("JPEG 2000", rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51"),
+    ("a PostScript drawing", rb"%!PS|\xc5\xd0\xd3\xc6"),
+    ("a Windows metafile", rb"\xd7\xcd\xc6\x9a|\x01\0\0\0.{36} EMF"),
     ("a camera's raw file", rb"....ftypcrx |FUJIFILMCCD|IIR[OS]|IIU\0"),
+    ("a Netpbm picture", rb"P[1-7fF]\s+(#|[0-9]+\s|WIDTH)"),
+    ("an OpenEXR picture", rb"v/1\x01"),
+    ("a Radiance HDR picture", rb"#\?(RADIANCE|RGBE)"),
+    ("a JPEG XR picture", rb"II\xbc"),
+    ("a QOI picture", rb"qoif"),
+    ("a PCX picture", rb"\n[\x00\x02-\x05]\x01[\x01\x02\x04\x08]"),
+    ("an SGI picture", rb"\x01\xda[\0\1][\1\2]"),
+    ("a GIMP document", rb"gimp xcf"),
+    ("a Krita or OpenRaster document", rb"PK.{28}mimetype(application/x-krita|image/openraster)"),
+    ("an Aseprite document", rb"....\xe0\xa5"),
+    ("a KTX texture", rb"\xabKTX "),
+    ("a macOS icon", rb"icns\0"),
+    ("a Windows cursor", rb"\0\0\x02\0[^\0]\0|RIFF....ACON"),
+    ("a DICOM image", rb".{128}DICM"),
+    ("a FITS image", rb"SIMPLE  ="),
+)
+_LOOKALIKES = (
+    (
+        "a URL, and URLs are not fetched: send the picture itself",
+        rb"(?i)[\s\"']*((\w+=)|\{\s*\"\w+\"\s*:\s*\")?(https?|ftp|s3|file)(://|%3A%2F)",
+    ),
+    ("a web page", rb"(?i)\s*<(!doctype html|html)"),
     ("a video", rb"....ftyp|\x1aE\xdf\xa3|RIFF....AVI "),
     ("an archive", rb"PK\x03\x04|\x1f\x8b"),
-    ("an icon", rb"\0\0\x01\0"),
     ("an image in base64, which must be decoded first", rb"data:image/|iVBORw0KGg|/9j/"),
     ("text", rb"[^\0-\x08\x0e-\x1f]+\Z"),
 )
@@ -57,9 +87,15 @@ def read(data: Data) -> Picture:
                 if min(map(min, picture.header.frames_by_size)) < 1:
                     raise Malformed("its width or height is zero")
             return Picture(picture.header, _guarded(picture, name))
-    kind = next((kind for kind, signature in _LOOKALIKES if re.match(signature, start, re.DOTALL)), None)
-    finding = "is empty" if not start else f"looks like {kind}" if kind else "is not an image in a known format"
-    raise NotAnImage(f"The file {finding}. The formats read are {', '.join(name for name, *_ in _READERS)}.")
+    other, lookalike = (
+        next((kind for kind, signature in table if re.match(signature, start, re.DOTALL)), None)
+        for table in (_OTHER_PICTURES, _LOOKALIKES)
+    )
+    formats = f"The formats read are {', '.join(name for name, *_ in _READERS)}."
+    if other:
+        raise UnreadFormat(other, formats)
+    finding = f"looks like {lookalike}" if lookalike else "is not an image in a known format" if start else "is empty"
+    raise NotAnImage(f"The file {finding}. {formats}")
 
 
 @contextmanager

@@ -4,7 +4,6 @@ import io
 import struct
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 from PIL.AvifImagePlugin import AvifImageFile
 
@@ -13,7 +12,7 @@ from hdanet.images.alpha import unpremultiply
 from hdanet.images.containers import Data, boxes, check_count
 from hdanet.images.metadata import exif
 from hdanet.images.orientation import upright_size
-from hdanet.images.picture import Description, Frame, Header, Picture
+from hdanet.images.picture import Frame, Header, Picture
 from hdanet.images.readers import heif
 from hdanet.images.readers.pillow import sequence
 
@@ -46,6 +45,7 @@ def _sequence(file: bytes, code_points: tuple[int, int] | None) -> Picture:
 
 
 def _still(file: bytes, code_points: tuple[int, int] | None) -> Picture:
+    file, transforms = heif.untransformed(file)
     image = vips.load("heif", file)
     fields = image.get_fields()
     profile, block, xmp = (
@@ -54,14 +54,16 @@ def _still(file: bytes, code_points: tuple[int, int] | None) -> Picture:
     # Bit 4 of the configuration's third byte is "monochrome".
     grey = any(box.kind == b"av1C" and file[box.start + 2] & 16 for box in boxes.properties(file))
     alpha, deep = image.bands == 4, image.format == "ushort"
-    header = Header("avif", image.width, image.height, 0, grey=grey, alpha=alpha, deep=deep)
+    header = Header(
+        "avif", *heif.transformed_size(image.width, image.height, transforms), 0, grey=grey, alpha=alpha, deep=deep
+    )
     description = heif.describe(profile or None, code_points, block, xmp)
-    return Picture(header, _frames(image, header, description, bool(boxes.find(file, "meta/iref/prem"))))
 
+    def frames() -> Iterator[Frame]:
+        pixels = heif.fill_low_bits(heif.transformed(vips.to_array(image), transforms), image.get("bits-per-sample"))
+        frame = Frame.split(pixels, description, alpha=alpha)
+        if grey:
+            frame = replace(frame, colour=frame.colour[..., :1])
+        yield unpremultiply(frame) if alpha and boxes.find(file, "meta/iref/prem") else frame
 
-def _frames(image: Any, header: Header, description: Description, premultiplied: bool) -> Iterator[Frame]:
-    pixels = heif.to_full_range(vips.to_array(image), image.get("bits-per-sample"))
-    frame = Frame.split(pixels, description, alpha=header.alpha)
-    if header.grey:
-        frame = replace(frame, colour=frame.colour[..., :1])
-    yield unpremultiply(frame) if premultiplied and header.alpha else frame
+    return Picture(header, frames())

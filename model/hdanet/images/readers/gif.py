@@ -1,7 +1,6 @@
 """GIF, as browsers show it: the background is clear, and a first frame larger than the screen enlarges it."""
 
 import numpy as np
-from PIL import Image
 
 from hdanet.images.containers import Data, Malformed, gif
 from hdanet.images.metadata import text
@@ -36,9 +35,7 @@ def _subframe(data: Data, image: gif.Image) -> Subframe:
     palette[: len(colours), :3], palette[:, 3] = colours, 255
     if image.clear_index is not None:
         palette[image.clear_index] = 0
-    codes = data[image.codes]
-    indices = Image.frombytes("P", (image.width, image.height), codes[1:], "gif", codes[0], image.interlaced, -1)
-    pixels = palette.view(np.uint32)[np.asarray(indices)].view(np.uint8)
+    pixels = palette.view(np.uint32)[gif.indices(data, image)].view(np.uint8)
     return Subframe(
         pixels, image.left, image.top, True, _DISPOSALS.get(image.disposal, "keep"), image.centiseconds * 10
     )

@@ -13,13 +13,13 @@ from hdanet.images.readers import heif
 
 
 def read(data: Data) -> Picture:
-    own = data[: boxes.own_length(data)]
+    own, transforms = heif.untransformed(data[: boxes.own_length(data)])
     file = pillow_heif.open_heif(io.BytesIO(own), convert_hdr_to_8bit=False)
     grey, deep = not file.mode.startswith("RGB"), file.info["bit_depth"] > 8
     _check_filled(own, file)
-    width, height = file.size
+    width, height = heif.transformed_size(file.size[0], file.size[1], transforms)
     header = Header("heic", width, height, len(data), grey=grey, alpha=file.has_alpha, deep=deep, lossy=True)
-    return Picture(header, _frames(file))
+    return Picture(header, _frames(file, transforms))
 
 
 def _check_filled(data: Data, file: pillow_heif.HeifFile) -> None:
@@ -31,10 +31,10 @@ def _check_filled(data: Data, file: pillow_heif.HeifFile) -> None:
             raise Malformed("it ends in zeros where its pixels should be")
 
 
-def _frames(file: pillow_heif.HeifFile) -> Iterator[Frame]:
+def _frames(file: pillow_heif.HeifFile, transforms: list[tuple[bytes, bytes]]) -> Iterator[Frame]:
     info, nclx = file.info, file.info.get("nclx_profile")
     code_points = (nclx["color_primaries"], nclx["transfer_characteristics"]) if nclx else None
     description = heif.describe(info.get("icc_profile"), code_points, info["exif"] or b"", info.get("xmp", b""))
-    pixels = np.atleast_3d(np.asarray(file))
-    frame = Frame.split(heif.to_full_range(pixels, info["bit_depth"]), description, alpha=file.has_alpha)
+    pixels = heif.transformed(np.atleast_3d(np.asarray(file)), transforms)
+    frame = Frame.split(heif.fill_low_bits(pixels, info["bit_depth"]), description, alpha=file.has_alpha)
     yield unpremultiply(frame) if file.premultiplied_alpha else frame

@@ -1,7 +1,8 @@
 """JPEG. Of an MPO, a gain-map file or a motion photo, this is the first picture, which ends where its scans do.
 
-libjpeg only warns of broken scans and fills them with grey, and it warns of harmless things too. So the decoder is
-given the coded picture alone, without the oddities of its header, and any warning that remains counts as damage.
+libjpeg warns alike of harmless oddities and of data that breaks off, which it replaces with grey. libvips's `fail_on`
+cannot tell the two apart either. So after a warning the picture is decoded again, with junk wherever its data ends. If
+that changes no pixel, every row came from the file.
 """
 
 import re
@@ -12,8 +13,8 @@ from dataclasses import replace
 import numpy as np
 from simplejpeg import decode_jpeg  # type: ignore[import-untyped]
 
-from hdanet.errors import NotAnImage
-from hdanet.images import vips
+from hdanet.errors import UnreadFormat
+from hdanet.images import gain_map, vips
 from hdanet.images.containers import Data, Malformed, jpeg
 from hdanet.images.containers.chunks import Chunk
 from hdanet.images.metadata import exif, text
@@ -24,6 +25,8 @@ from hdanet.types import Pixels
 _FRAME_KINDS = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _SEQUENTIAL, _PROGRESSIVE = (b"\xc0", b"\xc1", b"\xc9"), (b"\xc2", b"\xca")
 _MAX_SCANS = 500  # Each is a pass over the whole picture. Encoders write about ten.
+_JUNK = bytes(range(37, 250, 7))
+_RESTART = re.compile(rb"\xff+[\xd0-\xd7]")
 
 
 def read(data: Data) -> Picture:
@@ -31,7 +34,7 @@ def read(data: Data) -> Picture:
     start = next(segment for segment in segments if segment.kind[0] in _FRAME_KINDS)
     bits, height, width, channels = struct.unpack_from(">BHHB", data, start.start)
     if bits != 8 or channels not in (1, 3, 4) or start.kind not in (*_SEQUENTIAL, *_PROGRESSIVE):
-        raise NotAnImage("The file is a 12-bit, lossless or other rare kind of JPEG. Convert it to PNG or TIFF.")
+        raise UnreadFormat("a 12-bit, lossless or other rare kind of JPEG", "Convert it to PNG or TIFF.")
     description = replace(_describe(data, segments), space="cmyk" if channels == 4 else "rgb")
     size = upright_size(width, height, description.orientation)
     header = Header("jpeg", *size, len(data), grey=channels == 1, lossy=True)
@@ -68,52 +71,63 @@ def _describe(data: Data, segments: list[Chunk]) -> Description:
 
 
 def _frames(data: Data, channels: int, progressive: bool, description: Description) -> Iterator[Frame]:
-    segments = list(jpeg.segments(data))
-    pixels = _decode(_coded_picture(data, segments, channels, progressive), channels, segments[-1].kind == jpeg.EOI)
+    parts = _coded_picture(data, channels, progressive)
+    coded = b"".join(header + scan for header, scan in parts)
+    try:
+        pixels = _decode(coded, channels, strict=True)
+    except ValueError:
+        pixels = _decode(coded, channels, strict=False)
+        if not np.array_equal(pixels, _decode(b"".join(h + _with_junk(s) for h, s in parts), channels, strict=False)):
+            raise Malformed("its coded pixels break off") from None
+    if b"MPF\0" in parts[0][0]:
+        description = replace(description, gain_map=gain_map.extract(data, description.orientation))
     # Adobe stores ink inverted, and every other program has followed.
     yield Frame(np.invert(pixels) if channels == 4 else pixels, None, description)
 
 
-def _coded_picture(data: Data, segments: list[Chunk], channels: int, progressive: bool) -> bytes:
-    scans = [segment.of(data) for segment in segments if segment.kind == jpeg.SOS]
-    if len(scans) > _MAX_SCANS:
-        raise Malformed(f"it has {len(scans)} scans")
-    # Cut between two scans, a file decodes without complaint: blurred, or with a colour missing.
-    finished = sum(scan[0] * (scan[-2] - scan[-3] + 1) for scan in scans if not scan[-1] & 15) >= 64 * channels
-    if not (finished or segments[-1].kind == jpeg.EOI if progressive else sum(scan[0] for scan in scans) >= channels):
-        raise Malformed("its last scans are missing")
-    parts = [b"\xff\xd8"]
-    for segment, following in zip(segments, [*(s.start - 4 for s in segments[1:]), len(data)], strict=True):
-        whole = data[segment.start - 4 : segment.end]
+def _coded_picture(data: Data, channels: int, progressive: bool) -> list[tuple[bytes, bytes]]:
+    """Each scan's data, after all that leads up to it. What follows the last scan is left out, whatever it is."""
+    parts: list[tuple[bytes, bytes]] = []
+    at = coefficients = 0
+    for segment in jpeg.segments(data):
+        if segment.kind == jpeg.EOI and progressive:
+            return parts
         if segment.kind == jpeg.SOS:
-            # Some Samsung phones leave these three bytes zero, though a sequential scan has no choice of them.
-            parts += [whole if progressive else whole[:-3] + b"\0\x3f\0", data[segment.end : following]]
-        elif segment.kind == jpeg.APP0 and whole[4:9] == b"JFIF\0":  # This and Adobe's say how colour is coded.
-            parts.append(b"\xff\xe0\0\x10JFIF\0\1\1\0\0\1\0\1\0\0")
-        elif segment.kind != jpeg.EOI and (segment.kind < jpeg.APP0 or segment.kind == jpeg.APP14):
-            parts.append(whole)
-    return b"".join((*parts, b"\xff\xd9"))
+            scan, end = segment.of(data), jpeg.scan_end(data, segment)
+            parts.append((data[at : segment.end], data[segment.end : end]))
+            # A progressive scan has some of its channels' 64 coefficients, and is their last if it has their last bit.
+            coefficients += scan[0] * ((scan[-2] - scan[-3] + 1) * (not scan[-1] & 15) if progressive else 64)
+            at = end
+            if len(parts) > _MAX_SCANS:
+                raise Malformed(f"it has over {_MAX_SCANS} scans")
+            if coefficients >= 64 * channels:
+                return parts
+    # Cut between two scans, a file would decode without complaint: blurred, or with a colour missing.
+    raise Malformed("its last scans are missing")
 
 
-def _decode(coded: bytes, channels: int, closed: bool) -> Pixels:
-    space = {1: "GRAY", 3: "RGB", 4: "CMYK"}[channels]
+def _with_junk(scan: bytes) -> bytes:
+    """After each restart interval, and as one interval more. A long run of zeros is no data: downloads end so."""
+    intervals: list[bytes] = []
+    start = 0
+    for marker in _RESTART.finditer(scan):
+        if marker[0][-1] != 0xD0 + len(intervals) % 8:  # Intervals are lost, or the picture has ended.
+            scan = scan[: marker.start()]
+            break
+        intervals.append(scan[start : marker.start()])
+        start = marker.end()
+    return b"".join(
+        interval[: len(interval.rstrip(b"\xff").rstrip(b"\0")) + 16] + _JUNK + bytes([0xFF, 0xD0 + index % 8])
+        for index, interval in enumerate((*intervals, scan[start:].rstrip(b"\xff"), b""))
+    )
+
+
+def _decode(coded: bytes, channels: int, *, strict: bool) -> Pixels:
+    coded += b"\xff\xd9"
     try:
-        return np.asarray(decode_jpeg(coded, space))
-    except ValueError as error:
-        if "subsampling" in str(error):  # TurboJPEG knows only the usual sampling factors.
-            pixels = vips.to_array(vips.load("jpeg", coded, fail_on="warning"))
-            return np.invert(pixels) if channels == 4 else pixels
-        if not (closed and _is_padding(str(error), coded)):
-            raise Malformed("its coded pixels break off or are corrupt") from error
-    return np.asarray(decode_jpeg(coded, space, strict=False))
-
-
-def _is_padding(warning: str, coded: bytes) -> bool:
-    """Cameras pad their scans. But many bytes of real data left over mean that the decoder lost its place."""
-    spare = re.search(r"(\d+) extraneous bytes before marker 0x(d[0-79])", warning)
-    if not spare:
-        return False
-    count, body = int(spare[1]), coded[:-2].rstrip(b"\xff")
-    # A run of one byte that is much longer than what was left over stood in for lost pixels.
-    run = len(body) - len(body.rstrip(body[-1:])) if spare[2] == "d9" else 0
-    return count <= max(8, run) <= count + 16
+        return np.asarray(decode_jpeg(coded, {1: "GRAY", 3: "RGB", 4: "CMYK"}[channels], strict=strict))
+    except ValueError:
+        if strict:
+            raise
+    pixels = vips.to_array(vips.load("jpeg", coded))  # TurboJPEG knows only the usual sampling factors.
+    return np.invert(pixels) if channels == 4 else pixels

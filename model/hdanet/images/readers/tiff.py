@@ -1,6 +1,8 @@
-"""TIFF: every page that is not a thumbnail or a mask."""
+"""TIFF: every page that is not a thumbnail or a mask. The tags are read here, and tifffile decodes the pixels."""
 
 import io
+import logging
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -9,30 +11,31 @@ from numpy.typing import NDArray
 from PIL.ExifTags import Base
 from PIL.TiffImagePlugin import TiffImageFile
 
-from hdanet.errors import InputError, NotAnImage
-from hdanet.images import vips
+from hdanet.errors import UnreadFormat
+from hdanet.images.alpha import unpremultiply
 from hdanet.images.containers import Data, Malformed, ifd
 from hdanet.images.metadata import exif, text
 from hdanet.images.orientation import turned, upright_size
 from hdanet.images.picture import Description, Frame, Header, Picture
 from hdanet.images.readers.pillow import to_frame
-from hdanet.images.samples import row_slices, with_bits
+from hdanet.images.samples import from_floats, peak, to_full_range, with_bits
 from hdanet.types import Pixels
 
+_INVERTED, _GREY, _RGB, _PALETTE, _CMYK, _YCBCR, _LAB, _ICC_LAB = 0, 1, 2, 3, 5, 6, 8, 9
 # By photometric interpretation: the colour space, and the samples that are not extra ones.
 _SPACES: dict[int, tuple[Literal["rgb", "cmyk", "lab"], int]] = {
-    0: ("rgb", 1),
-    1: ("rgb", 1),
-    2: ("rgb", 3),
-    3: ("rgb", 1),
-    6: ("rgb", 3),
-    5: ("cmyk", 4),
-    8: ("lab", 3),
+    **dict.fromkeys((_INVERTED, _GREY, _PALETTE), ("rgb", 1)),
+    **dict.fromkeys((_RGB, _YCBCR), ("rgb", 3)),
+    **dict.fromkeys((_LAB, _ICC_LAB), ("lab", 3)),
+    _CMYK: ("cmyk", 4),
 }
-_PALETTE, _YCBCR, _LAB = 3, 6, 8
-_VIPS_COMPRESSIONS = (1, 2, 3, 4, 5, 7, 8, 32773, 32946)
-_PILLOW_COMPRESSIONS = (6, 34925, 50000)  # Old JPEG, LZMA, Zstandard
+_OLD_JPEG, _JPEG = 6, 7
+# None, three for faxes, LZW, JPEG, deflate, PackBits, JPEG 2000, LZMA, Zstandard and WebP
+_COMPRESSIONS = (1, 2, 3, 4, 5, _OLD_JPEG, _JPEG, 8, 32946, 32773, 33005, 34712, 34925, 50000, 50001)
 _UNSIGNED, _FLOAT = 1, 3
+_UNSPECIFIED, _PREMULTIPLIED, _STRAIGHT = 0, 1, 2
+
+logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # Its remarks quote the user's file, and none can be acted on.
 
 
 @dataclass(frozen=True)
@@ -60,16 +63,18 @@ class _Page:
         return self.number(Base.Compression, 1)
 
     @property
-    def alpha(self) -> bool:
-        """An extra sample that is marked "unspecified" is one of an editor's saved selections."""
-        extra = self.number(Base.SamplesPerPixel, 1) > _SPACES[self.photometric][1]
-        return extra and self.number(Base.ExtraSamples, 2) != 0
+    def extras(self) -> int:
+        return self.number(Base.SamplesPerPixel, 1) - _SPACES[self.photometric][1]
+
+    @property
+    def extra_kind(self) -> int | None:
+        """One that is unspecified is not transparency, but an editor's saved selection or a further band."""
+        return self.number(Base.ExtraSamples, _STRAIGHT) if self.extras > 0 else None
 
     @property
     def needs_pillow(self) -> bool:
-        """Pillow knows more compressions than libvips, and 8-bit Lab, but would cut 16-bit colour to 8 bits."""
-        subsampled = self.photometric == _YCBCR and self.compression != 7
-        return self.compression not in _VIPS_COMPRESSIONS or subsampled or (self.photometric, self.bits) == (_LAB, 8)
+        """libtiff, inside Pillow, converts YCbCr. tifffile does that only as part of decoding JPEG."""
+        return self.compression == _OLD_JPEG or (self.photometric == _YCBCR and self.compression != _JPEG)
 
 
 def read(data: Data) -> Picture:
@@ -78,7 +83,7 @@ def read(data: Data) -> Picture:
     # Raw files are TIFFs too, with only a preview where the picture would be.
     previewed = Base.SubIFDs in every[0].tags and every[0].number(Base.NewSubfileType) & 1
     if previewed or data[8:10] == b"CR" or Base.DNGVersion in every[0].tags:
-        raise NotAnImage("The file looks like a camera's raw file. Develop it to TIFF or JPEG first.")
+        raise UnreadFormat("a camera's raw file", "Develop it to TIFF or JPEG first.")
     pages = pages or every[:1]
     for page in pages:
         _check(page, len(data))
@@ -89,12 +94,13 @@ def read(data: Data) -> Picture:
         len(data),
         len(pages),
         grey=all(page.photometric < 2 for page in pages),
-        alpha=any(page.alpha for page in pages),
+        alpha=any(page.extras > 0 for page in pages),
+        alpha_is_data=any(page.extra_kind == _UNSPECIFIED for page in pages),
         deep=any(page.bits > 8 for page in pages),
-        lossy=any(page.compression in (6, 7) for page in pages),
+        lossy=any(page.compression in (_OLD_JPEG, _JPEG) for page in pages),
         unlike_pages=() if alike else tuple(page.size for page in pages),
     )
-    return Picture(header, (_decode(bytes(data), page) for page in pages))
+    return Picture(header, _frames(data, pages))
 
 
 def _check(page: _Page, file_bytes: int) -> None:
@@ -102,45 +108,76 @@ def _check(page: _Page, file_bytes: int) -> None:
         starts, sizes = ifd.numbers(page.tags, places), ifd.numbers(page.tags, lengths)
         if starts.size == sizes.size and (starts.astype(np.float64) + sizes > file_bytes).any():
             raise Malformed("it ends before its pixels do")
-    deep_colour = page.bits > 8 and (page.bits, page.number(Base.SamplesPerPixel, 1)) != (16, 1)
-    if page.photometric not in _SPACES or page.number(Base.SamplesPerPixel) > 8:
-        rarity = f"a rare colour model ({page.photometric}) or over 8 channels"
-    elif page.number(Base.SampleFormat, _UNSIGNED) not in (_UNSIGNED, _FLOAT) and page.photometric != _LAB:
+    kind = page.number(Base.SampleFormat, _UNSIGNED)
+    if page.photometric not in _SPACES:
+        rarity = f"a rare colour model ({page.photometric})"
+    elif page.extras > 1:
+        rarity = f"{page.extras} channels beside its colours, of which a result could keep only one"
+    elif kind not in (_UNSIGNED, _FLOAT) and page.photometric != _LAB:
         rarity = "signed samples"
-    elif page.bits not in (1, 2, 4, 8, 16, 32, 64):
-        rarity = f"{page.bits}-bit samples"
-    elif page.needs_pillow and (deep_colour or page.compression not in _VIPS_COMPRESSIONS + _PILLOW_COMPRESSIONS):
-        rarity = f"a rare compression ({page.compression}) for {page.bits}-bit samples"
+    elif len(set(ifd.numbers(page.tags, Base.BitsPerSample))) > 1 or not (0 < page.bits <= 16 or page.bits in (32, 64)):
+        rarity = f"unlike or rare depths ({page.bits}-bit samples)"
+    elif page.compression not in _COMPRESSIONS or (page.needs_pillow and (page.bits != 8 or page.extras)):
+        rarity = f"a rare compression ({page.compression}) for its {page.bits}-bit samples"
     else:
         return
-    raise NotAnImage(f"The file is a TIFF with {rarity}. Save it as 8- or 16-bit RGB or grey, with LZW or ZIP.")
+    raise UnreadFormat(f"a TIFF with {rarity}", "Save it as 8- or 16-bit RGB or grey, with LZW or ZIP.")
 
 
-def _decode(data: bytes, page: _Page) -> Frame:
-    space, colours = _SPACES[page.photometric]
-    description = Description(
-        space=space,
+def _frames(data: Data, pages: list[_Page]) -> Iterator[Frame]:
+    import tifffile
+
+    # Without the formats that are built on TIFF, whose files it would otherwise reinterpret.
+    with tifffile.TiffFile(io.BytesIO(data), is_lsm=False, is_ndpi=False, is_scanimage=False) as file:
+        for page in pages:
+            if page.needs_pillow:
+                yield _through_pillow(data, page)
+                continue
+            try:
+                yield _frame(file.pages[page.index].asarray(squeeze=False, maxworkers=1), page)
+            except NotImplementedError as error:
+                raise UnreadFormat(f"a TIFF with a rare layout ({error})", "Save it with LZW or ZIP.") from None
+
+
+def _frame(planes: NDArray[Any], page: _Page) -> Frame:
+    """`planes` is (planes, 1, height, width, samples in each)."""
+    samples, colours = (
+        np.concatenate(planes[:, 0], 2) if len(planes) > 1 else planes[0, 0],
+        _SPACES[page.photometric][1],
+    )
+    pixels = _unsigned(samples, page)
+    frame = Frame.split(pixels, _describe(page), alpha=page.extras > 0)
+    if frame.colour.shape[2] != colours:
+        raise Malformed("it has too few samples in a pixel")
+    if page.photometric == _PALETTE:
+        table = ifd.numbers(page.tags, Base.ColorMap).astype(np.uint16).reshape(3, -1).T
+        table = table.astype(np.uint8) if table.max() < 256 else table  # as some old programs wrote it
+        frame = replace(frame, colour=with_bits(table[None], pixels.itemsize * 8)[0][samples[..., 0].astype(np.intp)])
+    elif page.photometric == _INVERTED:
+        frame = replace(frame, colour=~frame.colour)
+    elif page.photometric == _LAB:  # Its a and b are signed.
+        frame = replace(frame, colour=frame.colour ^ np.array([0, 1, 1], pixels.dtype) * (peak(pixels) // 2 + 1))
+    return unpremultiply(frame) if page.extra_kind == _PREMULTIPLIED else frame
+
+
+def _describe(page: _Page) -> Description:
+    return Description(
+        space=_SPACES[page.photometric][0],
+        alpha_is_data=page.extra_kind == _UNSPECIFIED,
         profile=ifd.raw(page.tags, Base.InterColorProfile) or None,
         resolution=exif.resolution(page.tags),
         orientation=exif.orientation(page.tags),
-        exif=exif.serialise(exif.select(page.tags, safe=False)),
+        exif=exif.serialise(exif.select(page.tags, "all")),
         xmp=ifd.raw(page.tags, Base.XMLPacket),
         text=text.from_iptc(ifd.raw(page.tags, Base.IPTCNAA)) or text.from_photoshop(ifd.raw(page.tags, 34377)),
     )
-    if page.needs_pillow:
-        return _through_pillow(data, page, description)
-    pixels = _unsigned(vips.to_array(vips.load("tiff", data, page=page.index)), space)
-    if page.photometric == _PALETTE:  # libvips gives one channel for a palette of greys.
-        colours = 3 if pixels.shape[2] >= 3 else 1
-        pixels = pixels if page.bits > 8 else with_bits(pixels, 8)
-    return Frame.split(pixels[..., : colours + page.alpha], description, alpha=page.alpha)
 
 
-def _through_pillow(data: bytes, page: _Page, description: Description) -> Frame:
+def _through_pillow(data: Data, page: _Page) -> Frame:
     image = TiffImageFile(io.BytesIO(data))
     image.seek(page.index)
     applied = image.getexif().get(Base.Orientation, 1)
-    frame = to_frame(image, description)
+    frame = to_frame(image, _describe(page))
     # Pillow has turned the pixels. Turning them back leaves that to the step that also turns the resolution.
     undo = {6: 8, 8: 6}.get(applied, applied if applied in range(1, 9) else 1)
     return replace(
@@ -148,22 +185,7 @@ def _through_pillow(data: bytes, page: _Page, description: Description) -> Frame
     )
 
 
-def _unsigned(samples: NDArray[Any], space: str) -> Pixels:
-    if samples.dtype in (np.uint8, np.uint16):
-        return samples
-    if space == "lab":  # libvips: L from 0 to 32767, a and b signed.
-        pixels = samples.view(np.uint16) ^ np.uint16(32768)
-        pixels[..., ::3] = samples[..., ::3].astype(np.uint16) << 1 | samples[..., ::3].astype(np.uint16) >> 14
-        return pixels
-    white = 1 if samples.dtype.kind == "f" else np.iinfo(samples.dtype).max
-    pixels, beyond = np.empty(samples.shape, np.uint16), 0
-    for rows in row_slices(pixels):
-        band = np.nan_to_num(samples[rows] / white)
-        beyond += int(np.count_nonzero((band < -0.05) | (band > 1.05)))
-        pixels[rows] = np.rint(band.clip(0, 1) * 65535)
-    if beyond > samples.size / 100:
-        raise InputError(
-            f"The TIFF's floating-point samples run from {np.nanmin(samples):g} to {np.nanmax(samples):g}, "
-            "and those outside 0 to 1 would be lost. Scale or tone-map it to 16 bits first."
-        )
-    return pixels
+def _unsigned(samples: NDArray[Any], page: _Page) -> Pixels:
+    if samples.dtype.kind == "f" or page.bits > 16:
+        return from_floats(samples, 1 if samples.dtype.kind == "f" else 2**page.bits - 1)
+    return to_full_range(samples.view(f"u{samples.itemsize}"), page.bits)

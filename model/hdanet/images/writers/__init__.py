@@ -5,7 +5,7 @@ from typing import BinaryIO
 
 from hdanet.images.picture import LargeFrame
 from hdanet.images.planning import Plan
-from hdanet.images.writers import avif, gif, jpeg, png, tiff, webp
+from hdanet.images.writers import avif, gif, jpeg, png, simple, tiff, webp
 from hdanet.options import OutputFormat
 
 WRITERS: dict[OutputFormat, Callable[[BinaryIO, Iterator[LargeFrame], Plan], None]] = {
@@ -15,4 +15,6 @@ WRITERS: dict[OutputFormat, Callable[[BinaryIO, Iterator[LargeFrame], Plan], Non
     "avif": avif.write,
     "tiff": tiff.write,
     "gif": gif.write,
+    "jxl": simple.write_jxl,
+    "tga": simple.write_tga,
 }

@@ -1,10 +1,12 @@
-"""GIF. libvips quantises and codes each frame, with a palette of its own, and the frames are joined here."""
+"""GIF. libvips quantises each frame, and the frames are joined here. A frame holds only what has changed."""
 
 import struct
 from collections.abc import Iterator
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
+from PIL import Image
+from PIL.GifImagePlugin import getdata
 
 from hdanet.images import vips
 from hdanet.images.containers import gif
@@ -12,10 +14,18 @@ from hdanet.images.picture import LargeFrame
 from hdanet.images.planning import Plan
 from hdanet.images.samples import row_slices
 from hdanet.images.writers.timing import Clock
-from hdanet.images.writers.whole import gather
-from hdanet.types import Pixels
+from hdanet.images.writers.whole import changed_box, gather
+from hdanet.types import Mask, Pixels
 
 _KEEP, _CLEAR = 1, 2
+_WORST_FIT = 6  # RMS levels by which the palette of the frame before may miss the pixels that have changed
+
+
+class _Indexed(NamedTuple):
+    indices: Pixels
+    """(height, width)."""
+    palette: Pixels
+    clear_index: int | None
 
 
 def write(file: BinaryIO, frames: Iterator[LargeFrame], plan: Plan) -> None:
@@ -23,22 +33,68 @@ def write(file: BinaryIO, frames: Iterator[LargeFrame], plan: Plan) -> None:
     file.write(b"GIF89a" + struct.pack("<HHB2x", plan.width, plan.height, 0x70))
     if animated and plan.header.plays != 1:
         file.write(b"!\xff\x0bNETSCAPE2.0" + struct.pack("<BBHx", 3, 1, min(max(plan.header.plays - 1, 0), 65535)))
+    shown, control_at = None, 0
     for index, frame in enumerate(frames):
         if index == 0 and frame.description.xmp:
             file.write(b"!\xff" + gif.XMP_START + frame.description.xmp + gif.XMP_END)
-        palette, clear_index, codes = _code(gather(frame))
-        if frame.alpha and clear_index is None and len(palette) < 256:
-            # Some viewers clear a frame to the background colour unless it names a clear one.
-            clear_index = len(palette)
-        flags = (_CLEAR if frame.alpha else _KEEP) << 2 | (clear_index is not None)
-        delay = clock.ticks(frame.description.milliseconds) if animated else 0
-        file.write(b"!\xf9\4" + struct.pack("<BHBx", flags, delay, clear_index or 0))
-        file.write(b"," + struct.pack("<4xHHB", frame.width, frame.height, 128 | 7))
-        file.writelines((palette.tobytes().ljust(768, b"\0"), codes))
+        left = top = 0
+        if not frame.alpha:
+            box = changed_box(frame)
+            (left, top, *_), image = box, _quantised(gather(frame, box, masked=frame.changed is not None))
+        else:
+            before, shown = shown, _following(shown, gather(frame), frame.changed)
+            image = _difference(before, shown)
+            if before and image is shown:  # Only clearing the frame before can make a pixel clear again.
+                _set_disposal(file, control_at, before)
+        delay, control_at = clock.ticks(frame.description.milliseconds) if animated else 0, file.tell()
+        file.write(_control(_KEEP, image) + struct.pack("<HBx", delay, image.clear_index or 0))
+        file.write(b"," + struct.pack("<4HB", left, top, *image.indices.shape[::-1], 128 | 7))
+        file.write(image.palette.tobytes().ljust(768, b"\0"))
+        file.writelines(getdata(Image.fromarray(image.indices))[1:])  # all but Pillow's own descriptor
+    if shown:
+        _set_disposal(file, control_at, shown)
     file.write(b";")
 
 
-def _code(pixels: Pixels) -> tuple[Pixels, int | None, bytes]:
+def _control(disposal: int, image: _Indexed) -> bytes:
+    return b"!\xf9\4" + bytes([disposal << 2 | (image.clear_index is not None)])
+
+
+def _set_disposal(file: BinaryIO, at: int, image: _Indexed) -> None:
+    file.seek(at)
+    file.write(_control(_CLEAR, image))
+    file.seek(0, 2)
+
+
+def _following(shown: _Indexed | None, pixels: Pixels, changed: "Mask | None") -> _Indexed:
+    """With transparency, still pixels may have to be drawn again. They keep their colours if the palette can stay."""
+    if shown is None or changed is None or shown.clear_index is None:
+        return _quantised(pixels)
+    visible, indices = changed & (pixels[..., 3] >= 128), shown.indices.copy()
+    indices[changed] = shown.clear_index
+    if len(colours := pixels[visible][:, :3]):
+        usable = np.delete(np.arange(len(shown.palette)), shown.clear_index)
+        if not len(usable):
+            return _quantised(pixels)
+        (palette := Image.new("P", (1, 1))).putpalette(shown.palette[usable].tobytes())
+        nearest = Image.fromarray(colours[None]).quantize(palette=palette, dither=Image.Dither.NONE)
+        indices[visible] = fitted = usable[np.asarray(nearest)[0]]
+        if np.square(shown.palette[fitted] - colours.astype(np.float32)).mean() > _WORST_FIT**2:
+            return _quantised(pixels)
+    return shown._replace(indices=indices)
+
+
+def _difference(before: _Indexed | None, now: _Indexed) -> _Indexed:
+    """What to paint over the frame before; or `now` itself, if that cannot give it."""
+    if not before or before.palette is not now.palette:
+        return now
+    same = before.indices == now.indices
+    if (~same & (now.indices == now.clear_index)).any():
+        return now
+    return now._replace(indices=np.where(same, np.uint8(now.clear_index or 0), now.indices))
+
+
+def _quantised(pixels: Pixels) -> _Indexed:
     height, width, channels = pixels.shape
     if channels == 4:
         for rows in row_slices(pixels):
@@ -47,9 +103,12 @@ def _code(pixels: Pixels) -> tuple[Pixels, int | None, bytes]:
     # Dithering would put noise on flat colour, and make it crawl from frame to frame.
     data = image.gifsave_buffer(dither=0, effort=4)
     coded = gif.parse(data).images[0]
-    palette = np.frombuffer(data[coded.palette], np.uint8).reshape(-1, 3).copy()
-    _restore_flat_colours(palette, coded.clear_index, pixels)
-    return palette, coded.clear_index, data[coded.codes]
+    palette, clear_index = np.frombuffer(data[coded.palette], np.uint8).reshape(-1, 3).copy(), coded.clear_index
+    _restore_flat_colours(palette, clear_index, pixels)
+    if channels == 4 and clear_index is None and len(palette) < 256:
+        # Some viewers clear a frame to the background colour unless it names a clear one.
+        clear_index, palette = len(palette), np.pad(palette, ((0, 1), (0, 0)))
+    return _Indexed(gif.indices(data, coded), palette, clear_index)
 
 
 def _restore_flat_colours(palette: Pixels, clear_index: int | None, pixels: Pixels) -> None:

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
+from hdanet.images import gain_map
 from hdanet.images.containers import jpeg
 from hdanet.images.metadata import exif
 from hdanet.images.picture import Description, LargeFrame, Resolution
@@ -23,6 +24,10 @@ _PROFILE_PART = 65533 - len(jpeg.ICC_PREFIX) - 2
 def write(file: BinaryIO, frames: Iterator[LargeFrame], plan: Plan) -> None:
     frame = next(frames)
     file.writelines((b"\xff\xd8", *_described(frame.description)))
+    if hdr := frame.description.gain_map:
+        file.write(gain_map.announcement(hdr))
+        index_at = file.tell()
+        file.write(gain_map.index(index_at, 0, hdr))
     for index, band in enumerate(frame.bands):
         coded = _code(band, plan.quality, Path(file.name).parent)
         *tables, scan = jpeg.head(coded)
@@ -40,6 +45,11 @@ def write(file: BinaryIO, frames: Iterator[LargeFrame], plan: Plan) -> None:
             file.write(jpeg.segment(jpeg.SOS, scan.of(coded)))
         file.write(memoryview(coded)[scan.end : -2])
     file.write(b"\xff\xd9")
+    if hdr:
+        length = file.tell()
+        file.write(hdr)
+        file.seek(index_at)
+        file.write(gain_map.index(index_at, length, hdr))
 
 
 def _code(band: Pixels, quality: int, folder: Path) -> bytes:

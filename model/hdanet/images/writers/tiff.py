@@ -1,4 +1,4 @@
-"""TIFF: each band is a strip, with the horizontal predictor and ISA-L's deflate."""
+"""TIFF: each band is a strip, with the horizontal predictor and ISA-L's deflate. tifffile cannot write EXIF."""
 
 from collections.abc import Iterator
 from typing import BinaryIO
@@ -13,14 +13,14 @@ from hdanet.images.metadata import exif
 from hdanet.images.picture import LargeFrame
 from hdanet.images.planning import Plan
 
-_DEFLATE, _HORIZONTAL, _STRAIGHT_ALPHA = 8, 2, 2
+_DEFLATE, _HORIZONTAL, _UNSPECIFIED, _STRAIGHT_ALPHA = 8, 2, 0, 2
 
 
 def write(file: BinaryIO, frames: Iterator[LargeFrame], plan: Plan) -> None:
     file.write(ifd.HEADER)
     link = 4
     for frame in frames:
-        tags = _described(frame) | _write_strips(file, frame)
+        tags = _described(frame, plan) | _write_strips(file, frame)
         file.write(bytes(file.tell() % 2))
         at = file.tell()
         file.seek(link)
@@ -48,7 +48,7 @@ def _write_strips(file: BinaryIO, frame: LargeFrame) -> ifd.Directory:
     }
 
 
-def _described(frame: LargeFrame) -> ifd.Directory:
+def _described(frame: LargeFrame, plan: Plan) -> ifd.Directory:
     description = frame.description
     tags = exif.parse(description.exif) | {
         Base.ImageWidth: Entry.of(LONG, frame.width),
@@ -59,7 +59,8 @@ def _described(frame: LargeFrame) -> ifd.Directory:
         Base.PlanarConfiguration: Entry.of(SHORT, 1),
     }
     if frame.alpha:
-        tags[Base.ExtraSamples] = Entry.of(SHORT, _STRAIGHT_ALPHA)
+        selection = description.alpha_is_data and plan.header.alpha_is_data
+        tags[Base.ExtraSamples] = Entry.of(SHORT, _UNSPECIFIED if selection else _STRAIGHT_ALPHA)
     if description.resolution:
         tags |= exif.resolution_tags(description.resolution)
     if description.profile:
