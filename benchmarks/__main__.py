@@ -6,7 +6,7 @@ from pathlib import Path
 
 import torch
 
-from benchmarks import auto, custom, encoders, interfaces, networks
+from benchmarks import auto, custom, encoders, interfaces, networks, sizes
 from benchmarks.inputs import Inputs
 from hdanet.library import shared_engine
 
@@ -15,7 +15,8 @@ PARTS = {
     for part in (
         *(networks.engine, networks.rivals, networks.floor, networks.waste, networks.quality),
         *(interfaces.local, interfaces.http, interfaces.content, interfaces.latency, interfaces.growth),
-        *(auto.auto, auto.choosing, custom.custom, encoders.encoders),
+        *(auto.auto, auto.choosing, custom.custom, encoders.encoders, encoders.readers),
+        *(sizes.sizes, sizes.scales),
     )
 }
 

@@ -1,6 +1,6 @@
 """Pictures as users bring them, each with its original, for judging `auto` in tests and benchmarks.
 
-Nothing here was used to train or tune it. The photographs are B100's and Urban100's, the cartoons are the animals of
+Nothing here was used to train it. The photographs are B100's and Urban100's, the cartoons are the animals of
 Open Clip Art (Debian's openclipart-svg), and the screenshots are HTML pages. The harm is done by this file's own code.
 """
 
@@ -41,7 +41,7 @@ def known_pictures(sets, count, scale=4, seed=0):
     made = {}
     with browser(WIDTH, HEIGHT, flags=[]) as render:
         for kind in KINDS:
-            rng, made[kind] = Random(f"{seed} {kind}"), []
+            rng, made[kind] = Random(f"{kind} {seed}"), []
             for path in rng.sample(drawings if "cartoon" in kind else photographs, count):
                 if "screenshot" in kind:
                     page = _page(rng, path if "photograph" in kind else None)

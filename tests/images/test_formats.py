@@ -8,13 +8,26 @@ import imagecodecs
 import numpy as np
 import pillow_heif
 import pytest
+import pyvips
 import tifffile
-from PIL import Image, ImageOps
+from PIL import Image, ImageCms, ImageOps
 
 from hdanet.errors import NotAnImage, UnreadFormat, UnsuitableFormat
 from hdanet.images import icc
 from hdanet.images.containers import boxes
-from tests.images.support import animation, distance, encode, in_srgb, magick, noise, opened, pixels_of, repeated, scene
+from tests.images.support import (
+    animation,
+    distance,
+    encode,
+    in_srgb,
+    magick,
+    noise,
+    opened,
+    pixels_of,
+    repeated,
+    scene,
+    to_vips,
+)
 from tests.programs import program
 
 WIDE = icc.adobe_rgb()
@@ -60,7 +73,6 @@ def test_pillows_files_lose_nothing(enlarged, kind, result, mode):
         "-depth 16 jp2:-",
         "-alpha off j2k:-",
         "-alpha off -define bmp:subtype=RGB565 bmp:-",
-        "-define bmp:subtype=ARGB1555 -alpha opaque bmp:-",
         "-interlace plane -define tiff:tile-geometry=16x16 -depth 16 -compress zstd tiff:-",
         "-alpha off -depth 12 tiff:-",
         "-alpha off -colorspace gray -define quantum:polarity=min-is-white tiff:-",
@@ -74,9 +86,20 @@ def test_imagemagicks_files_are_read_as_it_reads_them(enlarged, words):
     result = pixels_of(enlarged(data, "png"))
     assert (result.itemsize == 2) == any(depth in steps for depth in ("12", "16"))
     result = opened(encode(np.uint8(result // (257 if result.itemsize == 2 else 1)), "png")).convert("RGBA")
-    assert distance(result, repeated(np.frombuffer(shown, np.uint8).reshape(32, 48, 4))) < (
-        4 if "lab" in steps else 1.2
+    assert distance(result, repeated(np.frombuffer(shown, np.uint8).reshape(32, 48, 4))) < 1.2
+
+
+@pytest.mark.parametrize("layout", [{}, {"planarconfig": "separate", "tile": (16, 16)}])
+@pytest.mark.parametrize("bits", [8, 16])
+def test_lab_with_alpha_in_any_layout(enlarged, bits, layout):
+    lab = np.asarray(
+        ImageCms.profileToProfile(scene(), *map(ImageCms.createProfile, ("sRGB", "LAB")), outputMode="LAB")
     )
+    samples = np.dstack([lab, np.asarray(cutout())[..., 3]])
+    samples = samples if bits == 8 else samples * np.uint16([257, 256, 256, 257])
+    samples = samples.transpose(2, 0, 1) if layout else samples
+    tifffile.imwrite(file := io.BytesIO(), samples, photometric="cielab", extrasamples=[2], **layout)
+    assert distance(pixels_of(enlarged(file.getvalue(), "png")) / (257 if bits == 16 else 1), repeated(cutout())) < 1
 
 
 def psd(planes, layers):
@@ -108,6 +131,9 @@ def test_jpeg_xl_keeps_its_colours_both_ways(enlarged, tmp_path, distance_):
     assert distance(in_srgb(enlarged(as_jxl(tmp_path, muted, "png", "-d", distance_), "png")), expected) < 1.5
     written = enlarged(muted, "jxl", output_quality=100 if distance_ == "0" else 90)
     assert distance(in_srgb(from_jxl(tmp_path, written)), expected) < 1.5
+    deep = to_vips(np.asarray(opened(muted)) * np.uint16(257))
+    deep.set_type(pyvips.GValue.blob_type, "icc-profile-data", WIDE)
+    assert distance(imagecodecs.jpegxl_decode(enlarged(deep.pngsave_buffer(), "jxl")) / 257, expected) < 1
     assert distance(in_srgb(enlarged(written, "png")), repeated(expected)) < 1.5
 
 
@@ -122,10 +148,12 @@ def test_jpeg_xl_stays_lossless_only_if_it_was(planned, shape, lossless):
 def test_jpeg_xl_is_turned_once_and_loses_its_location(enlarged, tmp_path):
     (exif := Image.Exif()).update({274: 6, 33432: "(c) Ann", 0x8825: {1: "N", 28: b"Atlantis"}})
     photograph = encode(scene(), "jpeg", exif=exif)
-    again = enlarged(enlarged(as_jxl(tmp_path, photograph, "jpg")), "png", metadata="all")
+    again = enlarged(written := enlarged(as_jxl(tmp_path, photograph, "jpg")), "png", metadata="all")
     assert distance(opened(again), repeated(ImageOps.exif_transpose(opened(photograph)), 4)) < 3
     assert opened(again).getexif()[33432] == "(c) Ann"
     assert b"Atlantis" not in again
+    assert b"(c) Ann" in imagecodecs.brotli_decode((box := boxes.find(written, "brob")[0].of(written))[4:])
+    assert imagecodecs.brotli_decode(box[4:]).startswith(bytes(4) + b"II")
 
 
 def heif_with_turned_colour_only(kind, orientation):

@@ -44,6 +44,8 @@ def tags_of(data):
 def test_it_is_read_as_imagemagick_reads_it(enlarged, name):
     result = np.asarray(opened(enlarged(report(name), "png", alpha="data")).convert("RGBA"))
     expected = np.frombuffer(magick(FOLDER / name, "-quiet", "-depth", 8, "rgba:-"), np.uint8)
+    if name == "argb4444.bmp":  # ImageMagick leaves white at 240.
+        expected = expected // 16 * 17
     assert distance(result, repeated(expected.reshape(len(result) // 2, -1, 4))) < 1
 
 

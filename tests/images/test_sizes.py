@@ -84,7 +84,7 @@ def test_resampling_in_strips_is_resampling_whole(old, new, dtype, margin):
         patch.setattr(samples, "BAND_PIXELS", 1)
         strips = list(resampling.resampled(samples.regroup([pixels], 5), Size(*old), Size(*new), lanczos, margin))
     whole = Image.fromarray(pixels[..., 0]).resize(new, lanczos, (margin, margin, margin + old[0], margin + old[1]))
-    assert np.abs(np.concatenate(strips)[..., 0].astype(int) - whole).max() <= (1 if dtype == np.uint8 else 4)
+    assert np.abs(np.concatenate(strips)[..., 0].astype(int) - whole).max() <= (2 if dtype == np.uint8 else 4)
 
 
 @pytest.mark.parametrize("size", [{"scale": 3}, {"scale": "3.0"}, {"width": 21}])

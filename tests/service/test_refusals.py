@@ -44,15 +44,15 @@ def animation(frames):
     ("sent", "status", "code", "named"),
     [
         ({"content": b"Dear diary"}, 415, "not_an_image", "text"),
-        ({"json": {"image": "http://127.0.0.1/a.png"}}, 415, "not_an_image", "text"),
+        ({"json": {"image": "http://127.0.0.1/a.png"}}, 415, "not_an_image", "URLs are not fetched"),
         ({}, 422, "missing_image", "empty"),
         ({"files": {"image": ("a.png", b"")}}, 422, "missing_image", "empty"),
         ({"files": {"scale": (None, "2")}}, 422, "missing_image", "'image'"),
         ({"files": {"file": ("a.png", picture())}}, 422, "invalid_option", "'file'"),
         ({"files": [("image", picture()), ("image", picture())]}, 422, "invalid_option", "twice"),
-        ({"content": picture(), "params": {"scale": 5}}, 422, "invalid_option", "'5'"),
+        ({"content": picture(), "params": {"scale": 17}}, 422, "invalid_option", "'17'"),
         ({"content": picture(), "params": {"sacle": 2}}, 422, "invalid_option", "sacle"),
-        ({"files": {"image": picture(), "scale": (None, "5")}}, 422, "invalid_option", "2, 3, 4"),
+        ({"files": {"image": picture(), "scale": (None, "17")}}, 422, "invalid_option", "1 to 16"),
         ({"files": {"image": picture(), "scale": (None, "2" * 2000)}}, 422, "invalid_option", "1000 bytes"),
         ({"files": {"image": picture(), "scale": (None, "3")}, "params": {"scale": 2}}, 422, "invalid_option", "twice"),
         ({"content": blank(300, 300)}, 422, "too_many_pixels", "1.44"),
@@ -89,7 +89,7 @@ def test_the_byte_limit_holds_without_a_content_length(untouched):
         refusal(untouched.client.post("/v1/upscale", content=body, headers=headers), 413, "too_many_bytes")
 
 
-@pytest.mark.parametrize(("query", "status"), [("", 413), ("?scale=5", 422)])
+@pytest.mark.parametrize(("query", "status"), [("", 413), ("?scale=17", 422)])
 def test_a_client_that_asks_first_is_refused_before_it_sends(untouched, query, status):
     with raw_post(untouched.gateways[0], "Content-Length: 900000", "Expect: 100-continue", query=query) as connection:
         assert connection.recv(12) == b"HTTP/1.1 %d" % status

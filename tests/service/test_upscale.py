@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from hdanet.types import MODELS
 from tests.programs import program
 from tests.service.helpers import (
     IMAGE,
@@ -45,7 +46,8 @@ def test_a_job_from_upload_to_result(service):
     assert enlarges(result.content, data, 3)
     assert result.headers["content-type"] == "image/jpeg"
     assert result.headers["content-disposition"] == 'inline; filename="holiday-x3.jpg"'
-    assert (job["status"], job["progress"], job["error"], job["model"]) == ("succeeded", 1, None, "photo")
+    assert (job["status"], job["progress"], job["error"]) == ("succeeded", 1, None)
+    assert (accepted["model"], accepted["model_reason"], job["model"] in MODELS) == ("auto", None, True)
     assert job["input"] == {"width": 33, "height": 21, "format": "jpeg", "frames": 1}
     assert job["output"] == {"width": 99, "height": 63, "format": "jpeg", "bytes": len(result.content)}
     metrics = job["metrics"]
@@ -67,7 +69,7 @@ def test_set5_scores_as_the_reference_does(service, shared, monkeypatch, scale):
     ours, theirs = [], []
     for small, large in score.pairs(shared / "benchmarks" / "Set5", scale):
         Image.fromarray(small).save(file := io.BytesIO(), "PNG")
-        result = Image.open(io.BytesIO(post(service, file.getvalue(), IMAGE, scale=scale).content))
+        result = Image.open(io.BytesIO(post(service, file.getvalue(), IMAGE, scale=scale, model="clean").content))
         ours.append(score.compare(np.asarray(result), large, scale)[0])
         theirs.append(score.compare(score.enlarge(network, small, scale), large, scale)[0])
     assert len(ours) == 5
@@ -261,3 +263,23 @@ def test_a_record_of_another_format_is_not_misread(service):
         assert redis.hincrby(record(job), "version") == 3
     assert "format 3" in refusal(service.client.get(job), 409, "incompatible_job")
     assert service.client.delete(job).status_code == 204
+
+
+def test_a_size_in_pixels_shows_in_the_job_the_name_and_the_metrics(service):
+    before = service.metric("hdanet_jobs_total", status="succeeded", scale="other")
+    files = {"image": ("shop.png", picture(200, 120)), "width": (None, "500"), "scale": (None, "")}
+    job = service.client.post("/v1/upscale?height=500&dpi=300", files=files, headers=WAIT).json()
+    assert (job["scale"], job["output"]["width"], job["output"]["height"]) == (2.5, 500, 300)
+    assert (job["options"]["scale"], job["options"]["width"]) == (None, 500)
+    assert "shop-500x300.png" in service.client.get(job["urls"]["result"]).headers["content-disposition"]
+    assert service.metric("hdanet_jobs_total", status="succeeded", scale="other") == before + 1
+    assert "place of scale" in refusal(post(service, scale=4, width=500), 422, "invalid_option")
+
+
+def test_a_job_says_which_model_auto_chose_and_why(service):
+    grain = np.random.default_rng(0).normal(128, 10, (64, 64)).round().astype(np.uint8)
+    Image.fromarray(grain).save(scan := io.BytesIO(), "TIFF")
+    job = ending(service, submit(service, scan.getvalue()))
+    assert (job["options"]["model"], job["model"], job["strength"]) == ("auto", "restore", 1)
+    assert job["model_reason"].startswith("It has noise")
+    assert 0 < job["metrics"]["auto_seconds"] <= job["metrics"]["decode_seconds"]

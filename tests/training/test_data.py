@@ -115,7 +115,7 @@ def test_a_large_folder_passes_through_a_pool_of_fixed_size(tmp_path, monkeypatc
         assert len(read) <= 2 + 16  # the pool, and what its threads make ahead
         for step in range(27):
             pool.advance(step)
-        assert len(pool.crops) == 2 * 16
+        assert len(pool.pictures[0]) == 2 * 16
     assert set(read) == set(corpus.training)
     assert len(corpus.training) == 27
 

@@ -138,7 +138,7 @@ def test_a_rerun_continues_where_the_last_stopped(hdanet, picture, number):
 @pytest.mark.parametrize(
     ("words", "reason"),
     [
-        (["a.png", "-o", "out", "--scale", "5"], "scale must be one of 2, 3, 4"),
+        (["a.png", "-o", "out", "--scale", "17"], "scale must be a number from 1 to 16"),
         (["absent.png", "-o", "out"], "absent.png: No such file"),
         (["a.png", "a.png", "-o", "b.png"], "give a folder"),
         (["a.png", "-o", "b.bmp"], "cannot be saved as '.bmp'"),
@@ -190,3 +190,17 @@ def test_a_wrong_key_or_address_is_said_once(hdanet, picture, stack):
         assert len(run.stderr.splitlines()) == 1
         assert reason in run.stderr
     assert not tree("out")
+
+
+def test_a_batch_can_keep_its_names_and_names_what_it_cannot_read(upscale, picture):
+    picture("in/a.png"), picture("in/a.bmp"), picture("in/sub/b.jpg", (16, 24))
+    Path("in/logo.svg").write_text("<svg/>")
+    done = upscale("in", "-o", "out", "--width", "60", "--height", "60", "--keep-names")
+    assert (done.returncode, sorted(tree("out"))) == (0, ["a-bmp.png", "a-png.png", "sub/b.jpg"])
+    assert "logo.svg: Passed over: it is an SVG drawing, which is not read." in done.stderr
+    with Image.open("out/sub/b.jpg") as result:
+        assert result.size == (40, 60)
+    assert "3 already there" in upscale("in", "-o", "out", "--width", "60", "--height", "60", "--keep-names").stderr
+    before = tree("in")
+    assert "never overwritten" in upscale("in/sub", "-o", "in/sub", "--keep-names", "--overwrite").stderr
+    assert tree("in") == before

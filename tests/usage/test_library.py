@@ -27,7 +27,7 @@ def test_mistakes_raise(picture):
     with pytest.raises(TypeError, match="upscale_file takes a path"):
         hdanet.upscale("a.png")
     with pytest.raises(InvalidOption, match="scale"):
-        hdanet.upscale(Image.new("RGB", (4, 4)), scale=5)
+        hdanet.upscale(Image.new("RGB", (4, 4)), scale=17)
     with pytest.raises(hdanet.InputError, match="never overwritten"):
         hdanet.upscale_file(source, source, overwrite=True)
     with Image.open(source) as unread:

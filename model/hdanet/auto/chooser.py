@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 import torch
@@ -30,7 +31,10 @@ class Chooser:
         self._thread = ThreadPoolExecutor(1, "hdanet-auto", use_one_core)
 
     def choose(self, frames: Iterable[Planes]) -> Choice:
-        traits = self.traits(frames)
+        first = next(frames := iter(frames))
+        traits = self.traits(chain([first], frames))
+        if traits and min(first[0].shape[:2]) < sampling.SIDE and first[0][..., 0].size < rule.FEWEST_PIXELS:
+            return rule.choose_for_tiny(traits)
         return rule.choose(traits) if traits else rule.FLAT
 
     def traits(self, frames: Iterable[Planes]) -> rule.Traits | None:

@@ -6,6 +6,7 @@ from hdanet.models import Choice
 
 FLAT = Choice(model="clean", reason="The picture is one flat colour.")
 UNSEEN = 0.6  # levels of noise or of compression
+FEWEST_PIXELS = 40 * 40
 STRENGTH_STEP = 0.25  # few strengths, so that jobs share batches and prepared weights
 LEAST_STRENGTH = 0.5  # for less, `photo` does as well
 
@@ -26,11 +27,12 @@ class Traits(NamedTuple):
 
 
 def choose(traits: Traits) -> Choice:
-    # A pristine drawing loses 3 dB with any model but `clean`, so a small chance of one is enough, if no fault shows.
-    if traits.graphics > max(0.5, 4 * traits.pristine):
-        return Choice(model="graphics", reason="It looks drawn for a screen: a screenshot, a chart or text.")
     faultless = max(traits.noise, traits.compression) < UNSEEN and traits.blur < 0.2
-    if traits.pristine > (0.12 if faultless else 0.45):
+    # A drawing that was shrunk looks much like one that was drawn for the screen. The first loses 3 dB with any model
+    # but `clean`, and the second only half a decibel with it. So where no fault shows, doubt goes to `clean`.
+    if traits.graphics > (max(0.75, 10 * traits.pristine) if faultless else 0.5):
+        return Choice(model="graphics", reason="It looks drawn for a screen: a screenshot, a chart or text.")
+    if traits.pristine > 0.45 or (faultless and traits.pristine + traits.graphics / 4 > 0.12):
         return Choice(model="clean", reason="It shows no noise, blur or compression.")
     needs = {
         f"noise of about {traits.noise:.0f} levels": traits.noise / 3.5,
@@ -42,3 +44,9 @@ def choose(traits: Traits) -> Choice:
         return Choice(model="restore", strength=max(strengths.values()), reason=f"It has {' and '.join(faults)}.")
     flaw = "shows lossy compression" if traits.compression >= UNSEEN else "may not be pristine"
     return Choice(model="photo", reason=f"It is sharp and has little noise, but {flaw}.")
+
+
+def choose_for_tiny(traits: Traits) -> Choice:
+    """Smaller than one of the estimator's squares, a picture is too small to tell noise or blur from what it shows."""
+    model = "graphics" if traits.graphics > 0.5 else "photo" if traits.compression > 2 else "clean"
+    return Choice(model=model, reason="It is too small to judge for noise or blur.")

@@ -40,7 +40,7 @@ class Engine:
     def warm(self) -> None:
         """Load and run every shipped checkpoint, so that a bad one stops start-up and no job pays for a first run."""
         sample = np.arange(48, dtype=np.uint8).reshape(4, 4, 3)
-        self.chooser.choose([(sample, None)])
+        self.chooser.traits([(sample, None)])
         for model in MODELS:
             for scale in SCALES:
                 list(self.enlarge(sample, model, scale))

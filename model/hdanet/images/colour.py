@@ -43,11 +43,13 @@ def describe_by_profile(frame: Frame, *, png: bool) -> Frame:
 
 
 def to_srgb(frame: Frame) -> Frame:
-    """For 8-bit RGB, or grey, which stays grey."""
+    """Grey stays grey."""
     profile = frame.description.profile
     if profile is None:
         return frame
     if frame.colour.shape[2] == 3:
+        if frame.colour.itemsize == 2:
+            return _as_srgb(frame, _deep_transform(frame.colour, "rgb16", profile))
         return _as_srgb(frame, _transform(frame.colour, "RGB", _open(profile)))
     levels = _transform(np.arange(256, dtype=np.uint8).reshape(1, -1, 1), "L", _open(profile))[0, :, 1]
     if frame.colour.itemsize == 2:
@@ -104,7 +106,12 @@ def _cmyk_to_srgb(ink: Pixels, profile: bytes | None) -> Pixels:
         return _ink_to_light(ink)
     if ink.itemsize == 1:
         return _transform(ink, "CMYK", _open(profile))
-    image = vips.images().new_from_array(ink, interpretation="cmyk").copy()
+    return _deep_transform(ink, "cmyk", profile)
+
+
+def _deep_transform(colour: Pixels, interpretation: str, profile: bytes) -> Pixels:
+    """16-bit pixels to sRGB, which Pillow cannot do."""
+    image = vips.images().new_from_array(np.ascontiguousarray(colour), interpretation=interpretation).copy()
     vips.attach(image, "icc-profile-data", profile)
     return vips.to_array(image.icc_transform("srgb", embedded=True, depth=16, black_point_compensation=True))
 

@@ -37,7 +37,10 @@ FORMATS: dict[OutputFormat, Format] = {
     # libavif writes larger pictures than these, but does not read them.
     "avif": Format("AVIF", ".avif", 32768, max_frame_pixels=16384**2, quality=85),
     "gif": Format("GIF", ".gif", 65535, max_frame_pixels=2**29 - 1, fourth_channel=False, grey=False, profile=False),
-    "jxl": Format("JPEG XL", ".jxl", 2**18, max_frame_pixels=2**28, frames=False, deep=True, quality=90),  # level 5
+    # Its encoder would put a profile in a box of its own, which no viewer reads.
+    "jxl": Format(
+        "JPEG XL", ".jxl", 2**18, max_frame_pixels=2**28, frames=False, deep=True, profile=False, quality=90
+    ),  # level 5
     "tga": Format("TGA", ".tga", 65535, frames=False, profile=False),
 }
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from hdanet.errors import UnreadFormat
 from hdanet.images.containers import Data, boxes
+from hdanet.images.containers.chunks import Chunk
 from hdanet.images.picture import Description, Frame, Header, Picture
 from hdanet.images.samples import to_full_range
 
@@ -15,7 +16,8 @@ _CMYK, _RARE_SPACES = 12, (13, 14, 19)  # YCCK and two kinds of Lab
 
 def read(data: Data) -> Picture:
     bare = data[:2] == b"\xff\x4f"
-    start = 0 if bare else next(box.start for box in boxes.children(data) if box.kind == b"jp2c")
+    stream = Chunk(b"", 0, len(data)) if bare else next(box for box in boxes.children(data) if box.kind == b"jp2c")
+    start = stream.start
     right, bottom, left, top, count = struct.unpack_from(">4I16xH", data, start + 8)
     layouts = set(struct.iter_unpack("3B", data[start + 42 : start + 42 + 3 * count]))
     colr = b"" if bare else next((box.of(data) for box in boxes.find(data[:start], "jp2h/colr")), b"")
@@ -28,10 +30,12 @@ def read(data: Data) -> Picture:
     cmyk = count == 4 and (space == _CMYK or (profile or b"")[16:20] == b"CMYK")
     alpha = count % 2 == 0 and not cmyk
     header = Header("jpeg2000", right - left, bottom - top, len(data), grey=count < 3, alpha=alpha, deep=bits > 8)
-    return Picture(header, _frames(data, bits, alpha, Description("cmyk" if cmyk else "rgb", profile)))
+    return Picture(header, _frames(data, stream.end, bits, alpha, Description("cmyk" if cmyk else "rgb", profile)))
 
 
-def _frames(data: Data, bits: int, alpha: bool, description: Description) -> Iterator[Frame]:
+def _frames(data: Data, end: int, bits: int, alpha: bool, description: Description) -> Iterator[Frame]:
     from imagecodecs import jpeg2k_decode
 
-    yield Frame.split(to_full_range(np.atleast_3d(jpeg2k_decode(data, planar=False)), bits), description, alpha=alpha)
+    yield Frame.split(
+        to_full_range(np.atleast_3d(jpeg2k_decode(data[:end], planar=False)), bits), description, alpha=alpha
+    )

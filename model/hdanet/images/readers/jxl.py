@@ -42,7 +42,7 @@ def _frames(file: bytes, header: Header, description: Description, premultiplied
     import pyjpegxl
 
     # A lossy file with an unusual profile comes as linear light, in which 8 bits would leave steps in the shadows.
-    linear = any(name in (description.profile or b"") for name in _LINEAR)
+    linear = header.lossy and any(name in (description.profile or b"") for name in _LINEAR)
     samples = pyjpegxl.decode_to_numpy(file, dtype="float32" if linear else None)[1]
     if linear:
         colours = samples[..., : samples.shape[2] - header.alpha]

@@ -18,7 +18,6 @@ def write_jxl(file: BinaryIO, frames: Iterator[LargeFrame], plan: Plan) -> None:
         lossless=lossless,
         quality=0.1 + 0.09 * (100 - quality),  # a distance, which is what libjxl's own tool makes of a quality from 30
         speed=pyjpegxl.EncoderSpeed.Lightning if lossless else pyjpegxl.EncoderSpeed.Falcon,
-        icc=description.profile,
         exif=bytes(4) + description.exif if description.exif else None,  # after the offset of its start
         xmp=description.xmp or None,
     )
