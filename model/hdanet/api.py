@@ -34,7 +34,7 @@ class Metrics(BaseModel):
     encode_seconds: float
     megapixels_per_second: float = Field(description="Input megapixels over the time from start to stored result.")
     tiles: int
-    skipped_share: float = Field(description="The share of the input that was flat and needed no network.")
+    skipped_share: float = Field(description="The share of the input that needed no network: flat, or still.")
 
 
 class Output(ImageInfo):
