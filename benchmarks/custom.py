@@ -18,7 +18,7 @@ def custom(inputs):
     columns = ("Overlap", "Tiles", "Mean difference", "Share over 1 level", "Largest", "MP/s", "Untiled MP/s")
     heading("Other models, 480×400", "Model", *columns)
     engine, pixels = shared_engine(), np.array(inputs.photograph(SIZE))
-    for spec in (spec for spec in engine.catalogue.all() if spec.finish == "none"):
+    for spec in (spec for spec in engine.catalogue.all() if spec.finish == "none" and spec.scales):
         model, results = spandrel.ModelLoader().load_from_file(engine.catalogue.file(spec.id)).eval(), {}
         contenders = {
             "ours": partial(_tiled, engine, spec, pixels, results),

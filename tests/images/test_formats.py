@@ -7,6 +7,7 @@ import subprocess
 import imagecodecs
 import numpy as np
 import pillow_heif
+import pyjpegxl
 import pytest
 import pyvips
 import tifffile
@@ -120,7 +121,7 @@ def test_a_psds_fourth_channel_is_transparency_or_a_selection(enlarged):
 @pytest.mark.parametrize("channels", [1, 2, 3, 4])
 def test_lossless_jpeg_xl_loses_nothing(enlarged, channels, dtype):
     pixels = noise(9, 11, channels, dtype)
-    result = imagecodecs.jpegxl_decode(enlarged(imagecodecs.jpegxl_encode(pixels, lossless=True)))
+    result = imagecodecs.jpegxl_decode(enlarged(pyjpegxl.encode_from_numpy(pixels, lossless=True)))
     assert np.array_equal(np.atleast_3d(result), repeated(pixels))
 
 
@@ -129,6 +130,7 @@ def test_jpeg_xl_keeps_its_colours_both_ways(enlarged, tmp_path, distance_):
     muted = encode(Image.blend(scene(), Image.new("RGB", (48, 32), "grey"), 0.5), "png", icc_profile=WIDE)
     expected = repeated(in_srgb(muted))
     assert distance(in_srgb(enlarged(as_jxl(tmp_path, muted, "png", "-d", distance_), "png")), expected) < 1.5
+    assert opened(enlarged(as_jxl(tmp_path, muted, "png", "-d", "0"))).info["icc_profile"] == WIDE
     written = enlarged(muted, "jxl", output_quality=100 if distance_ == "0" else 90)
     assert distance(in_srgb(from_jxl(tmp_path, written)), expected) < 1.5
     deep = to_vips(np.asarray(opened(muted)) * np.uint16(257))
@@ -142,7 +144,9 @@ def test_jpeg_xl_keeps_its_colours_both_ways(enlarged, tmp_path, distance_):
     "shape", [(8, 8, 3, np.uint8), (30, 300, 4, np.uint8), (600, 7, 4, np.uint16), (5, 9, 1, np.uint16)]
 )
 def test_jpeg_xl_stays_lossless_only_if_it_was(planned, shape, lossless):
-    assert planned(imagecodecs.jpegxl_encode(noise(*shape), lossless=lossless)).quality == (100 if lossless else 90)
+    assert planned(imagecodecs.jpegxl_encode(noise(*shape), lossless=lossless), output_format="jxl").quality == (
+        100 if lossless else 90
+    )
 
 
 def test_jpeg_xl_is_turned_once_and_loses_its_location(enlarged, tmp_path):

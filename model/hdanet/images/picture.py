@@ -42,6 +42,8 @@ class Header:
     """Every page's size, if the pages differ in size or colour profile."""
     alpha_is_data: bool = False
     """The file says that its extra channel is not transparency."""
+    beyond_srgb: bool = False
+    """Known only of JPEG XL, whose writer cannot keep another colour space."""
 
     @property
     def size(self) -> Size:

@@ -198,6 +198,8 @@ def _choose_format(draft: Plan, options: Options) -> OutputFormat:
 def _natural_format(header: Header) -> OutputFormat:
     if header.alpha_is_data:
         return "tiff"
+    if header.beyond_srgb:
+        return "jpeg" if header.lossy and not (header.alpha or header.deep) else "png"
     if header.format == "heic" and not header.alpha:
         return "jpeg"
     # A still gains colours that GIF cannot hold, and our AVIF is never lossless.

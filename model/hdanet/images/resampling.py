@@ -1,7 +1,9 @@
 """Resizes a picture that comes in strips, without ever holding all of it."""
 
 import math
+from collections import deque
 from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +15,7 @@ from hdanet.images.samples import band_height, regroup, stack
 from hdanet.types import Pixels
 
 _LOBES = 3  # of Lanczos's kernel, the widest
+Box = tuple[float, float, float, float]
 
 
 def resampled(strips: Iterable[Pixels], old: Size, new: Size, kernel: Resampling, margin: int = 0) -> Iterator[Pixels]:
@@ -20,6 +23,18 @@ def resampled(strips: Iterable[Pixels], old: Size, new: Size, kernel: Resampling
     if old == new:
         yield from _cropped(strips, old, margin)
         return
+    # Two bands are resized while the caller encodes a third. After the last tile, nothing else has work for the cores.
+    with ThreadPoolExecutor(2, "hdanet-resample") as threads:
+        pending: deque[Future[Pixels]] = deque()
+        for window, size, box in _windows(strips, old, new, margin):
+            pending.append(threads.submit(_resize, window, size, kernel, box))
+            if len(pending) > 2:
+                yield pending.popleft().result()
+        yield from (future.result() for future in pending)
+
+
+def _windows(strips: Iterable[Pixels], old: Size, new: Size, margin: int) -> Iterator[tuple[Pixels, Size, Box]]:
+    """For each band of the result: the old rows that it needs, its size, and its place among those rows."""
     step, band = old.height / new.height, band_height(max(old.width, new.width))
     reach, rows, coming = _LOBES * max(1, step) + 1, max(1, int(band / max(1, step))), regroup(strips, band)
     held, first = next(coming), 0  # the old rows from `first` on
@@ -32,7 +47,7 @@ def resampled(strips: Iterable[Pixels], old: Size, new: Size, kernel: Resampling
             parts.append(next(coming))
         held, first = np.concatenate(parts)[start - first :], start
         box = margin, upper - start, margin + old.width, lower - start
-        yield _resize(held[: stop - start], Size(new.width, bottom - top), kernel, box)
+        yield held[: stop - start], Size(new.width, bottom - top), box
     for _ in coming:  # lets the source finish
         pass
 
@@ -59,7 +74,7 @@ def _cropped(strips: Iterable[Pixels], size: Size, margin: int) -> Iterator[Pixe
         top += len(strip)
 
 
-def _resize(pixels: Pixels, size: Size, kernel: Resampling, box: tuple[float, float, float, float]) -> Pixels:
+def _resize(pixels: Pixels, size: Size, kernel: Resampling, box: Box) -> Pixels:
     if pixels.dtype == np.uint8 and pixels.shape[2] == 3:
         return np.asarray(Image.fromarray(pixels).resize(size, kernel, box))
     planes = (Image.fromarray(pixels[..., channel]) for channel in range(pixels.shape[2]))  # Pillow has no 16-bit RGB

@@ -1,5 +1,6 @@
 """JPEG XL stills. The decoder turns the pixels upright, and gives the profile that they are in."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -14,7 +15,8 @@ from hdanet.images.metadata import exif
 from hdanet.images.picture import Description, Frame, Header, Picture
 from hdanet.images.samples import from_floats, with_bits
 
-_LINEAR = [name.encode("utf-16-be") for name in ("RGB_D65_SRG_Rel_Lin", "Gra_D65_Rel_Lin")]  # as libjxl names them
+# The names that libjxl gives its own profiles: sRGB's primaries or grey, any intent, and then the curve.
+_NAME = "(RGB_D65_SRG|Gra_D65)_(Per|Rel|Sat|Abs)_"
 
 
 def read(data: Data) -> Picture:
@@ -30,23 +32,28 @@ def read(data: Data) -> Picture:
         raise UnreadFormat("a JPEG XL with channels beyond colour and alpha", "Convert it to TIFF.")
     header = Header("jxl", info.width, info.height, len(file), grey=info.num_color_channels == 1, lossy=layout.lossy)
     header = replace(header, alpha=info.has_alpha, deep=info.bits_per_sample > 8)
+    # A lossy file with an unusual profile comes as linear light, in which 8 bits would leave steps in the shadows.
+    names = (info.icc or b"").replace(b"\0", b"").decode("latin-1")
+    linear = layout.lossy and bool(re.search(_NAME + "Lin", names))
+    profile = None if linear or re.search(_NAME + "SRG", names) else info.icc
+    header = replace(header, beyond_srgb=bool(profile))
     block = info.exif or b""
     block = block if block[:2] in (b"II", b"MM") else block[4 + int.from_bytes(block[:4]) :]  # after an offset
     description = Description(
-        profile=info.icc, resolution=exif.resolution(exif.parse(block)), exif=block, xmp=info.xmp or b""
+        profile=profile, resolution=exif.resolution(exif.parse(block)), exif=block, xmp=info.xmp or b""
     )
-    return Picture(header, _frames(file, header, description, layout.premultiplied))
+    return Picture(header, _frames(file, header, description, layout.premultiplied, linear))
 
 
-def _frames(file: bytes, header: Header, description: Description, premultiplied: bool) -> Iterator[Frame]:
+def _frames(
+    file: bytes, header: Header, description: Description, premultiplied: bool, linear: bool
+) -> Iterator[Frame]:
     import pyjpegxl
 
-    # A lossy file with an unusual profile comes as linear light, in which 8 bits would leave steps in the shadows.
-    linear = header.lossy and any(name in (description.profile or b"") for name in _LINEAR)
     samples = pyjpegxl.decode_to_numpy(file, dtype="float32" if linear else None)[1]
     if linear:
         colours = samples[..., : samples.shape[2] - header.alpha]
-        colours[:], description = srgb_levels(colours), replace(description, profile=None)
+        colours[:] = srgb_levels(colours)
     pixels = from_floats(samples) if samples.dtype.kind == "f" else np.asarray(samples, samples.dtype.char)
     frame = Frame.split(with_bits(pixels, 16 if header.deep else 8), description, alpha=header.alpha)
     yield unpremultiply(frame) if premultiplied else frame
