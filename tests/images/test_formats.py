@@ -13,7 +13,7 @@ import pyvips
 import tifffile
 from PIL import Image, ImageCms, ImageOps
 
-from hdanet.errors import NotAnImage, UnreadFormat, UnsuitableFormat
+from hdanet.errors import DamagedImage, NotAnImage, UnreadFormat, UnsuitableFormat
 from hdanet.images import icc
 from hdanet.images.containers import boxes
 from tests.images.support import (
@@ -212,3 +212,45 @@ def test_a_url_is_not_fetched(planned, text):
 def test_a_format_without_a_fourth_channel_cannot_take_data(planned, target):
     with pytest.raises(UnsuitableFormat, match="no fourth channel"):
         planned(encode(cutout(), "png"), output_format=target, alpha="data")
+
+
+@pytest.mark.parametrize("bits", [4, 10, 12])
+def test_jpeg_xl_of_any_depth_keeps_its_brightness(enlarged, bits):
+    levels = (np.asarray(scene()) / 255 * (2**bits - 1)).round().astype(np.uint8 if bits < 8 else np.uint16)
+    data = imagecodecs.jpegxl_encode(levels, lossless=True, bitspersample=bits)
+    result = imagecodecs.png_decode(enlarged(data, "png"))
+    assert distance(result / np.iinfo(result.dtype).max * 255, repeated(levels * (255 / (2**bits - 1)))) < 1
+
+
+def test_a_lossy_jpeg_xl_of_floats_may_overshoot_at_edges(enlarged, tmp_path):
+    pixels = (noise(8, 8, 1, np.uint8) > 127).repeat(4, 0).repeat(4, 1).repeat(3, 2).astype("<f4")
+    data = as_jxl(tmp_path, b"PF\n32 32\n-1.0\n" + pixels.tobytes(), "pfm", "-d", "3")
+    assert (abs(imagecodecs.jpegxl_decode(data) - 0.5) > 0.55).mean() > 0.01
+    assert abs(np.mean(in_srgb(enlarged(data, "png"))) - pixels.mean() * 255) < 8
+
+
+@pytest.mark.parametrize("layout", [{"volumetric": True, "tile": (4, 16, 16)}, {"imagej": True, "truncate": True}])
+def test_a_tiff_stack_never_loses_slices(enlarged, layout):
+    tifffile.imwrite(file := io.BytesIO(), np.zeros((8, 16, 16), np.uint8), **layout)
+    with pytest.raises(UnreadFormat, match="slices are not pages"):
+        enlarged(file.getvalue())
+
+
+def test_an_imagej_stack_of_pages_keeps_them_all(enlarged):
+    tifffile.imwrite(file := io.BytesIO(), np.zeros((8, 16, 16), np.uint8), imagej=True)
+    assert opened(enlarged(file.getvalue())).n_frames == 8
+
+
+def test_a_tiff_of_jpeg_planes_is_read(enlarged, tmp_path):
+    scene().save(source := tmp_path / "scene.png")
+    flags = ["-compress", "JPEG", "-interlace", "plane", "-define", "tiff:tile-geometry=16x16"]
+    data = subprocess.run([program("convert"), source, *flags, "tiff:-"], capture_output=True, check=True).stdout
+    assert distance(in_srgb(enlarged(data, "png")), repeated(scene())) < 2
+
+
+def test_an_arithmetic_jpeg_is_read_whole_and_refused_cut(enlarged):
+    command = [program("jpegtran"), "-arithmetic"]
+    data = subprocess.run(command, input=(plain := encode(scene(), "jpeg")), capture_output=True, check=True).stdout
+    assert distance(opened(enlarged(data, "png")), opened(enlarged(plain, "png"))) == 0
+    with pytest.raises(DamagedImage):
+        enlarged(data[:-40], "png")

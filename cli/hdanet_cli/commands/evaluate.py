@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from hdanet.scoring import Evaluation, Row, Score
     from hdanet.scoring.dists import Dists
 
-COLUMNS = ("HDANet", "Bicubic", "Lanczos")
+COLUMNS = ("Model", "Bicubic", "Lanczos")
 
 
 def evaluate(

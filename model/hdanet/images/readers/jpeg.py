@@ -24,6 +24,7 @@ from hdanet.types import Pixels
 
 _FRAME_KINDS = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _SEQUENTIAL, _PROGRESSIVE = (b"\xc0", b"\xc1", b"\xc9"), (b"\xc2", b"\xca")
+_ARITHMETIC = (b"\xc9", b"\xca")
 _MAX_SCANS = 500  # Each is a pass over the whole picture. Encoders write about ten.
 _JUNK = bytes(range(37, 250, 7))
 _RESTART = re.compile(rb"\xff+[\xd0-\xd7]")
@@ -38,7 +39,7 @@ def read(data: Data) -> Picture:
     description = replace(_describe(data, segments), space="cmyk" if channels == 4 else "rgb")
     size = upright_size(width, height, description.orientation)
     header = Header("jpeg", *size, len(data), grey=channels == 1, lossy=True)
-    return Picture(header, _frames(data, channels, start.kind in _PROGRESSIVE, description))
+    return Picture(header, _frames(data, channels, start.kind, description))
 
 
 def _describe(data: Data, segments: list[Chunk]) -> Description:
@@ -70,9 +71,11 @@ def _describe(data: Data, segments: list[Chunk]) -> Description:
     )
 
 
-def _frames(data: Data, channels: int, progressive: bool, description: Description) -> Iterator[Frame]:
-    parts = _coded_picture(data, channels, progressive)
+def _frames(data: Data, channels: int, kind: bytes, description: Description) -> Iterator[Frame]:
+    parts = _coded_picture(data, channels, kind in _PROGRESSIVE)
     coded = b"".join(header + scan for header, scan in parts)
+    if kind in _ARITHMETIC and len(coded) == len(data):  # Such data may stop anywhere, so only a marker shows its end.
+        raise Malformed("its coded pixels break off")
     try:
         pixels = _decode(coded, channels, strict=True)
     except ValueError:

@@ -17,6 +17,8 @@ from hdanet.images.samples import from_floats, with_bits
 
 # The names that libjxl gives its own profiles: sRGB's primaries or grey, any intent, and then the curve.
 _NAME = "(RGB_D65_SRG|Gra_D65)_(Per|Rel|Sat|Abs)_"
+_SRGB, _LINEAR = re.compile(_NAME + "SRG|\x1csRGBmluc"), re.compile(_NAME + "Lin")  # The usual one is plain "sRGB".
+_LOSSY_OVERSHOOT = 0.25  # beyond black and white, at sharp edges
 
 
 def read(data: Data) -> Picture:
@@ -34,8 +36,8 @@ def read(data: Data) -> Picture:
     header = replace(header, alpha=info.has_alpha, deep=info.bits_per_sample > 8)
     # A lossy file with an unusual profile comes as linear light, in which 8 bits would leave steps in the shadows.
     names = (info.icc or b"").replace(b"\0", b"").decode("latin-1")
-    linear = layout.lossy and bool(re.search(_NAME + "Lin", names))
-    profile = None if linear or re.search(_NAME + "SRG", names) else info.icc
+    linear = layout.lossy and bool(_LINEAR.search(names))
+    profile = None if linear or _SRGB.search(names) else info.icc
     header = replace(header, beyond_srgb=bool(profile))
     block = info.exif or b""
     block = block if block[:2] in (b"II", b"MM") else block[4 + int.from_bytes(block[:4]) :]  # after an offset
@@ -54,6 +56,9 @@ def _frames(
     if linear:
         colours = samples[..., : samples.shape[2] - header.alpha]
         colours[:] = srgb_levels(colours)
-    pixels = from_floats(samples) if samples.dtype.kind == "f" else np.asarray(samples, samples.dtype.char)
+    if samples.dtype.kind == "f":
+        pixels = from_floats(samples, overshoot=_LOSSY_OVERSHOOT) if header.lossy else from_floats(samples)
+    else:
+        pixels = np.asarray(samples, samples.dtype.char)
     frame = Frame.split(with_bits(pixels, 16 if header.deep else 8), description, alpha=header.alpha)
     yield unpremultiply(frame) if premultiplied else frame

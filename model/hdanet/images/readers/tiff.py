@@ -2,6 +2,7 @@
 
 import io
 import logging
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -33,6 +34,7 @@ _OLD_JPEG, _JPEG = 6, 7
 # None, three for faxes, LZW, JPEG, deflate, PackBits, JPEG 2000, LZMA, Zstandard and WebP
 _COMPRESSIONS = (1, 2, 3, 4, 5, _OLD_JPEG, _JPEG, 8, 32946, 32773, 33005, 34712, 34925, 50000, 50001)
 _UNSIGNED, _FLOAT = 1, 3
+_IMAGE_DEPTH = 32997  # the tag that counts a volume's slices
 _UNSPECIFIED, _PREMULTIPLIED, _STRAIGHT = 0, 1, 2
 
 logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # Its remarks quote the user's file, and none can be acted on.
@@ -73,8 +75,10 @@ class _Page:
 
     @property
     def needs_pillow(self) -> bool:
-        """libtiff, inside Pillow, converts YCbCr. tifffile does that only as part of decoding JPEG."""
-        return self.compression == _OLD_JPEG or (self.photometric == _YCBCR and self.compression != _JPEG)
+        """libtiff, inside Pillow, converts YCbCr. tifffile does that only in JPEG, whose planes it cannot join."""
+        if self.compression == _JPEG:
+            return self.number(Base.PlanarConfiguration) == 2 and self.photometric in (_RGB, _YCBCR)
+        return self.compression == _OLD_JPEG or self.photometric == _YCBCR
 
 
 def read(data: Data) -> Picture:
@@ -85,6 +89,10 @@ def read(data: Data) -> Picture:
     if previewed or data[8:10] == b"CR" or Base.DNGVersion in every[0].tags:
         raise UnreadFormat("a camera's raw file", "Develop it to TIFF or JPEG first.")
     pages = pages or every[:1]
+    # ImageJ saves a large stack with tags for its first slice only.
+    stack = re.match(rb"ImageJ=.*\nimages=(\d{1,9})", ifd.raw(every[0].tags, Base.ImageDescription))
+    if (stack and int(stack[1]) > len(every)) or any(page.number(_IMAGE_DEPTH) > 1 for page in pages):
+        raise UnreadFormat("a TIFF stack whose slices are not pages", "Save it with a page for each slice.")
     for page in pages:
         _check(page, len(data))
     alike = len({(page.size, ifd.raw(page.tags, Base.InterColorProfile)) for page in pages}) == 1
