@@ -223,7 +223,7 @@ def test_jpeg_xl_of_any_depth_keeps_its_brightness(enlarged, bits):
 
 
 def test_a_lossy_jpeg_xl_of_floats_may_overshoot_at_edges(enlarged, tmp_path):
-    pixels = (noise(8, 8, 1, np.uint8) > 127).repeat(4, 0).repeat(4, 1).repeat(3, 2).astype("<f4")
+    pixels = (noise(32, 32, 1, np.uint8) > 127).repeat(3, 2).astype("<f4")
     data = as_jxl(tmp_path, b"PF\n32 32\n-1.0\n" + pixels.tobytes(), "pfm", "-d", "3")
     assert (abs(imagecodecs.jpegxl_decode(data) - 0.5) > 0.55).mean() > 0.01
     assert abs(np.mean(in_srgb(enlarged(data, "png"))) - pixels.mean() * 255) < 8

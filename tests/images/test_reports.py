@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import pyvips
 import tifffile
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, ImageSequence
 
 from hdanet.errors import UnsuitableFormat
 from hdanet.images.samples import dilated
@@ -17,6 +17,7 @@ from hdanet.tally import Tally
 from tests.images.support import (
     FORMATS,
     distance,
+    encode,
     frames_of,
     in_srgb,
     magick,
@@ -169,3 +170,18 @@ def test_a_sprite_keeps_its_colours(enlarged, engine, scale):
     assert {colour for _, colour in result.getcolors()} == {colour for _, colour in sprite.getcolors()}
     assert len(result.getcolors()) == 7
     assert scale % 1 or np.array_equal(result, repeated(sprite, scale))
+
+
+def test_a_gif_stays_still_where_an_opaque_rgba_animation_does_though_its_palette_is_full(enlarged):
+    frames = []
+    for tint in range(3):
+        pixels = np.random.default_rng(0).integers(0, 128, (40, 60, 4), np.uint8)
+        pixels[..., 3] = 255
+        pixels[24:, :, tint] += 127
+        frames.append(Image.fromarray(pixels))
+    result = opened(enlarged(encode(frames[0], "png", save_all=True, append_images=frames[1:]), "gif"))
+    shown = [np.asarray(frame.convert("RGB")).astype(int) for frame in ImageSequence.Iterator(result)]
+    for tint, frame in enumerate(shown):
+        assert np.array_equal(frame[:30], shown[0][:30])
+        assert frame[60:, :, tint].mean() > 180
+    assert len(shown) == 3

@@ -43,7 +43,7 @@ def write(file: BinaryIO, frames: Iterator[LargeFrame], plan: Plan) -> None:
             (left, top, *_), image = box, _quantised(gather(frame, box, masked=frame.changed is not None))
         else:
             before, shown = shown, _following(shown, gather(frame), frame.changed)
-            image = _difference(before, shown)
+            image = _difference(before, shown, frame.changed)
             if before and image is shown:  # Only clearing the frame before can make a pixel clear again.
                 _set_disposal(file, control_at, before)
         delay, control_at = clock.ticks(frame.description.milliseconds) if animated else 0, file.tell()
@@ -68,8 +68,10 @@ def _set_disposal(file: BinaryIO, at: int, image: _Indexed) -> None:
 
 def _following(shown: _Indexed | None, pixels: Pixels, changed: "Mask | None") -> _Indexed:
     """With transparency, still pixels may have to be drawn again. They keep their colours if the palette can stay."""
-    if shown is None or changed is None or shown.clear_index is None:
+    if shown is None or changed is None:
         return _quantised(pixels)
+    if shown.clear_index is None:
+        return _with_clear_index(pixels)
     visible, indices = changed & (pixels[..., 3] >= 128), shown.indices.copy()
     indices[changed] = shown.clear_index
     if len(colours := pixels[visible][:, :3]):
@@ -80,18 +82,24 @@ def _following(shown: _Indexed | None, pixels: Pixels, changed: "Mask | None") -
         nearest = Image.fromarray(colours[None]).quantize(palette=palette, dither=Image.Dither.NONE)
         indices[visible] = fitted = usable[np.asarray(nearest)[0]]
         if np.square(shown.palette[fitted] - colours.astype(np.float32)).mean() > _WORST_FIT**2:
-            return _quantised(pixels)
+            return _with_clear_index(pixels)
     return shown._replace(indices=indices)
 
 
-def _difference(before: _Indexed | None, now: _Indexed) -> _Indexed:
+def _with_clear_index(pixels: Pixels) -> _Indexed:
+    """Even for an opaque frame, which needs one to leave still pixels alone. A clear row reserves it."""
+    image = _quantised(np.pad(pixels, ((0, 1), (0, 0), (0, 0))))
+    return image._replace(indices=image.indices[:-1])
+
+
+def _difference(before: _Indexed | None, now: _Indexed, changed: "Mask | None") -> _Indexed:
     """What to paint over the frame before; or `now` itself, if that cannot give it."""
-    if not before or before.palette is not now.palette:
+    if not before or changed is None or now.clear_index is None:
         return now
-    same = before.indices == now.indices
-    if (~same & (now.indices == now.clear_index)).any():
+    if ((before.indices != before.clear_index) & (now.indices == now.clear_index)).any():
         return now
-    return now._replace(indices=np.where(same, np.uint8(now.clear_index or 0), now.indices))
+    same = before.indices == now.indices if before.palette is now.palette else ~changed
+    return now._replace(indices=np.where(same, np.uint8(now.clear_index), now.indices))
 
 
 def _quantised(pixels: Pixels) -> _Indexed:
