@@ -192,6 +192,11 @@ def test_what_is_valid_but_not_read_is_named(enlarged, tmp_path):
         "rare pixel format": dds[:80] + b"\4\0\0\0ETC2" + dds[88:],
         "over 8 bits": magick("png:-", "-depth", 16, "psd:-", data=encode(scene(), "png")),
         "BMP with a rare coding": bmp[:30] + b"\4" + bmp[31:],
+        "DIB": bmp[14:],
+        **{
+            name: magick("png:-", f"{kind}:-", data=encode(scene(), "png"))
+            for name, kind in (("Cineon", "cin"), *((n, n) for n in ("DPX", "Sun", "MNG", "JNG", "XPM", "XBM", "MIFF")))
+        },
         **{
             name: encode(scene(), kind)
             for name, kind in (("QOI", "qoi"), ("PCX", "pcx"), ("Netpbm", "ppm"), ("SGI", "sgi"))
@@ -241,10 +246,9 @@ def test_an_imagej_stack_of_pages_keeps_them_all(enlarged):
     assert opened(enlarged(file.getvalue())).n_frames == 8
 
 
-def test_a_tiff_of_jpeg_planes_is_read(enlarged, tmp_path):
-    scene().save(source := tmp_path / "scene.png")
+def test_a_tiff_of_jpeg_planes_is_read(enlarged):
     flags = ["-compress", "JPEG", "-interlace", "plane", "-define", "tiff:tile-geometry=16x16"]
-    data = subprocess.run([program("convert"), source, *flags, "tiff:-"], capture_output=True, check=True).stdout
+    data = magick("png:-", *flags, "tiff:-", data=encode(scene(), "png"))
     assert distance(in_srgb(enlarged(data, "png")), repeated(scene())) < 2
 
 

@@ -56,6 +56,13 @@ _OTHER_PICTURES = (
     ("a Windows cursor", rb"\0\0\x02\0[^\0]\0|RIFF....ACON"),
     ("a DICOM image", rb".{128}DICM"),
     ("a FITS image", rb"SIMPLE  ="),
+    ("a DPX picture", rb"SDPX|XPDS"),
+    ("a Cineon picture", rb"\x80\x2a\x5f\xd7|\xd7\x5f\x2a\x80"),
+    ("a DIB (a BMP without its file header)", rb"[\x28\x6c\x7c]\0\0\0.{8}\x01\0[\x01\x04\x08\x10\x18\x20]\0"),
+    ("a Sun raster picture", rb"\x59\xa6\x6a\x95"),
+    ("an MNG or JNG picture", rb"\x8aMNG|\x8bJNG"),
+    ("an XPM or XBM picture", rb"/\* XPM \*/|#define \S*_width "),
+    ("a MIFF picture", rb"id=ImageMagick"),
 )
 _LOOKALIKES = (
     (
