@@ -19,7 +19,7 @@ def sizes(inputs):
     for size, pairs in ((THUMBNAIL, [(1.5, 2), (3.7, 4), (7.3, 8)]), (VGA, [(1.5, 2), (2.5, 3), (3.7, 4)])):
         job = partial(hdanet.upscale_file, inputs.file(size), inputs.folder / "result.jpg", overwrite=True)
         for pair in pairs:
-            free, native = race({scale: partial(job, scale) for scale in pair}, 3).values()
+            free, native = race({scale: partial(job, scale) for scale in pair}, 9).values()
             row(name(size), f"×{pair[0]}", free, f"×{pair[1]}", f"{free / native:.2f}×")
 
 

@@ -77,8 +77,8 @@ def test_the_compile_caches_lie_on_a_volume(compose):
 def test_the_nvidia_addition_gives_each_gpu_a_cuda_worker(compose, tmp_path, monkeypatch):
     line = "TORCH_BACKEND=cpu\n" + example("dotenv", "nvidia")
     plain, worker = (compose(dotenv)["services"]["worker"] for dotenv in ("TORCH_BACKEND=cpu", line))
-    assert plain["build"]["args"] == {"TORCH_BACKEND": "cpu"}
-    assert worker["build"]["args"] == {"TORCH_BACKEND": ""}
+    assert plain["build"]["args"] == {"TORCH_BACKEND": "cpu", "WORKER_EXTRA": ""}
+    assert worker["build"]["args"] == {"TORCH_BACKEND": "", "WORKER_EXTRA": ""}
     assert f" AS {worker['build']['target']}\n" in DOCKERFILE
     assert load(EngineSettings, worker, monkeypatch).device == "cuda"
     assert worker["deploy"]["resources"]["reservations"]["devices"][0]["capabilities"] == ["gpu"]
@@ -93,7 +93,9 @@ def test_the_example_for_ones_own_checkpoints_mounts_them(compose, monkeypatch, 
     (tmp_path / "docker-compose.override.yml").write_text(example("yaml", "WEIGHTS_DIR"))
     worker = compose()["services"]["worker"]
     mounts = {volume["target"]: volume["source"] for volume in worker["volumes"]}
-    assert mounts.pop(str(load(EngineSettings, worker, monkeypatch).weights_dir)) == str(tmp_path / "tuned")
+    settings = load(EngineSettings, worker, monkeypatch)
+    assert mounts.pop(str(settings.weights_dir)) == str(tmp_path / "tuned")
+    assert mounts.pop(str(settings.models_dir)) == str(tmp_path / "my-models")
     assert mounts.keys() == {"/data", "/cache"}
 
 
