@@ -79,6 +79,7 @@ def test_a_job_goes_only_to_a_worker_that_has_its_model(folder, tmp_path):
         # If it never comes back, the job ends all the same.
         owner.kill()
         stranded = submit(stack, model="4x-compact")
+        eventually(lambda: "4x-Compact" not in listed())  # Until its lease ends, the worker still counts as there.
         with stack.connect_redis() as redis:
             (queue,) = eventually(lambda: redis.hkeys("hdanet:unserved"))
             assert status(stack, stranded) == "queued"
