@@ -15,6 +15,7 @@ from PIL.Image import Resampling
 
 Floats: TypeAlias = NDArray[np.float32]
 Size = tuple[int, int]
+BAYER = np.array([[0, 8, 2, 10], [12, 4, 14, 6], [3, 11, 1, 9], [15, 7, 13, 5]], np.float32) / 16 + 1 / 32
 KERNELS = (Resampling.BOX, Resampling.BILINEAR, *[Resampling.BICUBIC, Resampling.LANCZOS] * 2)
 
 
@@ -45,14 +46,20 @@ def degrade(large: Floats, size: Size, rng: Random) -> Floats:
     if rng.random() < 0.3:  # an earlier life, at another size
         zoom = rng.uniform(0.6, 1.6)
         image = resize_anyhow(image, (round(size[0] * zoom), round(size[1] * zoom)), rng)
-        image = compress(add_noise(image, rng.uniform(0, 8) * (rng.random() < 0.5), rng), rng, lowest=40)
+        if rng.random() < 0.1:
+            image = dither(image, rng)
+        else:
+            image = compress(add_noise(image, rng.uniform(0, 8) * (rng.random() < 0.5), rng), rng, lowest=40)
     aliased = sigma < 0.3 and rng.random() < 0.2
     image = resize_unfiltered(image, size, rng) if aliased else resize_anyhow(image, size, rng)
     if rng.random() < 0.6:
-        image = add_noise(image, rng.uniform(*rng.choices([(0, 2.5), (2.5, 7), (7, 16)], [45, 38, 17])[0]), rng)
+        levels = rng.choices([(0, 2.5), (2.5, 7), (7, 16), (16, 28)], [41, 34, 16, 9])[0]
+        image = add_noise(image, rng.uniform(*levels), rng)
     if rng.random() < 0.15:  # as a camera does
         image = sharpen(image, rng.uniform(0.3, 1.1), rng.uniform(0.7, 1.5))
-    return compress(image, rng, lowest=25) if rng.random() < 0.72 else image
+    if (kind := rng.random()) < 0.09:
+        return dither(image, rng)
+    return compress(image, rng, lowest=25) if kind < 0.75 else image
 
 
 def lens_blur(image: Floats, sigma: float, rng: Random) -> Floats:
@@ -95,12 +102,14 @@ def resize_unfiltered(image: Floats, size: Size, rng: Random) -> Floats:
 
 
 def add_noise(image: Floats, sigma: float, rng: Random) -> Floats:
-    """A sensor or film: grey or coloured, fine or clumped, even or stronger in the light."""
+    """A sensor or film: grey or coloured, fine, clumped or sharpened, even or stronger in the light."""
     draw = np.random.default_rng(rng.getrandbits(32)).standard_normal((*image.shape[:2], 4), np.float32)
     colour = rng.choice([0, 0.3, 0.6, 1])
     grain = colour * draw[..., :3] + math.sqrt(1 - colour**2) * draw[..., 3:]
-    if rng.random() < 0.45:
+    if (kind := rng.random()) < 0.55:
         grain = gaussian_blur(grain, rng.uniform(0.4, 0.9))
+        if kind < 0.2:  # a scanner's sharpening leaves clumps of one size, which look like a weave
+            grain -= rng.uniform(0.6, 1) * gaussian_blur(grain, rng.uniform(0.7, 1.5))
         grain *= 0.7 / grain.std()
     if rng.random() < 0.3:
         grain *= np.sqrt(image.clip(4, 255) / 128)
@@ -113,6 +122,18 @@ def compress(image: Floats, rng: Random, *, lowest: int) -> Floats:
     to_image(image).save(file := io.BytesIO(), kind, quality=quality, subsampling=rng.choice(["4:2:0"] * 3 + ["4:4:4"]))
     with Image.open(file) as compressed:
         return np.asarray(compressed, np.float32)
+
+
+def dither(image: Floats, rng: Random) -> Floats:
+    """As a GIF: errors diffused over the web's palette or the picture's own, or an ordered pattern."""
+    picture, kind = to_image(image), rng.random()
+    if kind < 0.2:
+        step, (rows, columns) = 255 / rng.choice([5, 5, 7, 15]), np.indices(image.shape[:2]) % 4
+        return np.asarray(step * np.floor(image / step + BAYER[rows, columns, None]), np.float32)
+    own = picture.quantize(rng.choice([8, 16, 32, 64, 256]))
+    return np.asarray(
+        (picture.convert("P") if kind < 0.6 else picture.quantize(palette=own)).convert("RGB"), np.float32
+    )
 
 
 def to_image(image: Floats) -> Image.Image:

@@ -170,10 +170,7 @@ def _harm(example: Example, rng: Random) -> None:
     if (kind := rng.random()) < 0.62:
         example.spoil(degradations.compress(example.image, rng, lowest=15), "compression")
     elif kind < 0.68:  # a GIF
-        image = degradations.to_image(example.image)
-        dithered = image.quantize(palette=image.quantize(rng.choice([16, 64, 256])))
-        paletted = rng.choice([dithered, dithered, image.convert("P")])
-        example.spoil(np.asarray(paletted.convert("RGB"), np.float32), "noise")
+        example.spoil(degradations.dither(example.image, rng), "noise")
     top, left = rng.randrange(8), rng.randrange(8)  # JPEG's blocks need not start at the corner
     example.image = example.image[top:, left:] if rng.random() < 0.4 else example.image
 

@@ -42,13 +42,15 @@ class _Panel:
     def __init__(self, rng: Random, width: int, photograph: Callable[[], Image.Image]) -> None:
         self.rng, self.width, self.photograph = rng, width, photograph
         if rng.random() < 0.3:
-            self.paper = self.colour(10, 60, rng.choice([0, 8, 25]))
+            self.paper = "#000000" if rng.random() < 0.2 else self.colour(10, 60, rng.choice([0, 8, 25]))
             self.inks = [self.colour(210, 255, 6), self.colour(130, 190, 6), self.colour(140, 210, 110)]
             rule, fill = self.colour(55, 110, 6), self.colour(30, 75, 15)
         else:
-            self.paper = rng.choice(["#fff", "#fff", self.colour(225, 255, 10)])
+            self.paper = rng.choice(["#ffffff", "#ffffff", self.colour(225, 255, 10)])
             self.inks = [self.colour(0, 60, 6), self.colour(90, 170, 6), self.colour(60, 150, 110)]
             rule, fill = self.colour(180, 240, 6), self.colour(225, 250, 14)
+        if rng.random() < 0.25:
+            rule, fill = self.near(self.paper), self.near(self.paper)
         self.rule, self.fill = rng.choice([rule] * 3 + self.inks), rng.choice([fill, self.paper, self.paper])
         self.font, self.size = rng.choice(FONTS), rng.choice(SIZES)
         self.leading = round(self.size * rng.uniform(1.2, 1.7))
@@ -133,6 +135,11 @@ class _Panel:
     def colour(self, darkest: int, lightest: int, tint: int) -> str:
         grey = self.rng.uniform(darkest, lightest)
         return "#" + bytes(round(min(255, max(0, grey + self.rng.uniform(-tint, tint)))) for _ in range(3)).hex()
+
+    def near(self, colour: str) -> str:
+        """A few levels away: a border that can only just be seen."""
+        levels, gap = bytes.fromhex(colour[1:]), self.rng.randint(3, 12)
+        return "#" + bytes(level + (gap if levels[0] < 128 else -gap) for level in levels).hex()
 
 
 def _element(name: str, text: str = "", **attributes: object) -> str:

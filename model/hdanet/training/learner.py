@@ -1,4 +1,4 @@
-"""One step of learning. On CUDA the network and its loss are compiled and run in bfloat16."""
+"""One step of learning. The network runs in bfloat16 where the device has it, and on CUDA it is compiled."""
 
 import torch
 from torch import Tensor
@@ -23,7 +23,7 @@ class Learner:
         shares = [16 / recipe.batch] * recipe.batch + [1 / recipe.sharp_pairs] * recipe.sharp_pairs
         self._shares = torch.tensor(shares, device=device) / 17
         self._squared = torch.zeros((), device=device)  # a tensor, so that its schedule causes no recompiling
-        self._loss = self.loss
+        self._loss, self._half = self.loss, device.type == "cuda" or torch.cpu._is_avx512_bf16_supported()
         if device.type == "cuda":
             torch.backends.cudnn.benchmark = True
             torch.backends.cuda.enable_cudnn_sdp(False)
@@ -33,7 +33,7 @@ class Learner:
     def step(self, small: Tensor, large: Tensor, step: int, progress: float) -> Tensor:
         """Returns the loss, without waiting for the device."""
         self._squared.fill_(self._recipe.squared_at(progress))
-        with torch.autocast(self._device.type, torch.bfloat16, enabled=self._device.type == "cuda"):
+        with torch.autocast(self._device.type, torch.bfloat16, enabled=self._half):
             loss = self._loss(small, large)
         torch.autograd.backward(loss)
         self.optimiser.step(self._recipe.rate_at(step, progress))
