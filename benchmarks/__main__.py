@@ -6,14 +6,14 @@ from pathlib import Path
 
 import torch
 
-from benchmarks import auto, custom, encoders, interfaces, networks, sizes
+from benchmarks import auto, custom, encoders, interfaces, networks, quality, rivals, sizes
 from benchmarks.inputs import Inputs
 from hdanet.library import shared_engine
 
 PARTS = {
     part.__name__: part
     for part in (
-        *(networks.engine, networks.rivals, networks.floor, networks.waste, networks.quality),
+        *(networks.engine, rivals.rivals, networks.floor, networks.waste, quality.quality),
         *(interfaces.local, interfaces.http, interfaces.content, interfaces.latency, interfaces.growth),
         *(auto.auto, auto.choosing, custom.custom, encoders.encoders, encoders.readers),
         *(sizes.sizes, sizes.scales),
@@ -27,7 +27,8 @@ parser = argparse.ArgumentParser(
     formatter_class=argparse.RawDescriptionHelpFormatter,
 )
 parser.add_argument("parts", nargs="*", default=PARTS, help="all of them by default")
-parser.add_argument("--sets", type=Path, default="../shared/benchmarks", help="holds Urban100, Set14 and B100")
+parser.add_argument("--sets", type=Path, default="../shared/benchmarks", help="holds Set5, Set14, B100 and Urban100")
+parser.add_argument("--camera", type=Path, default="../shared/real", help="holds */large: crops of camera pictures")
 parser.add_argument("--seed", type=int, default=0, help="chooses the photographs and the random sizes")
 args = parser.parse_args()
 if unknown := set(args.parts) - set(PARTS):
@@ -42,4 +43,4 @@ print(
 )
 with tempfile.TemporaryDirectory() as folder:
     for name in args.parts:
-        PARTS[name](Inputs(args.sets / "Urban100", Path(folder), args.seed))
+        PARTS[name](Inputs(args.sets / "Urban100", args.camera, Path(folder), args.seed))

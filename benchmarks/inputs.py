@@ -10,12 +10,17 @@ THUMBNAIL, VGA, FULL_HD, TWELVE_MEGAPIXELS = (128, 128), (640, 480), (1920, 1080
 
 
 class Inputs:
-    def __init__(self, photos: Path, folder: Path, seed: int):
+    def __init__(self, photos: Path, camera: Path, folder: Path, seed: int):
         self.photos, self.folder, self.seed = sorted(photos.iterdir()), folder, seed
+        self._camera = sorted(camera.glob("*/large/*"))
 
     def random_sizes(self, count):
         rng = random.Random(self.seed)
         return [(rng.randint(100, 1100), rng.randint(100, 800)) for _ in range(count)]
+
+    def camera_pictures(self):
+        """At the sensor's own resolution, where a photograph is far smoother than after shrinking."""
+        return [Image.open(path).convert("RGB") for path in self._camera]
 
     def photograph(self, size):
         """Photographs side by side at their own resolution: an enlarged one would be smoother than a real one."""

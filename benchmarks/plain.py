@@ -17,18 +17,25 @@ DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 
 @cache
-def network(model, scale, dtype=torch.float32):
-    return checkpoints.load(checkpoints.locate(model, scale)).to(DEVICE, dtype, memory_format=torch.channels_last)
+def network(model, scale):
+    return (
+        checkpoints.read(checkpoints.locate(model, scale))
+        .without_exit()
+        .network()
+        .to(DEVICE, memory_format=torch.channels_last)
+    )
 
 
 @torch.inference_mode()
-def enlarge(module, pixels, scale, multiple=32, dtype=torch.float32, layout=torch.channels_last):
+def enlarge(module, pixels, scale, multiple=32, dtype=torch.float32):
     """Levels on the host to levels on the host, as the engine is timed."""
     height, width, _ = pixels.shape
     padded = np.pad(pixels, ((0, -height % multiple), (0, -width % multiple), (0, 0)), "symmetric")
-    image = (torch.from_numpy(padded).to(DEVICE)[None].permute(0, 3, 1, 2) / 255).to(dtype, memory_format=layout)
+    image = (torch.from_numpy(padded).to(DEVICE)[None].permute(0, 3, 1, 2) / 255).to(
+        dtype, memory_format=torch.channels_last
+    )
     large = module(image)[0, :, : height * scale, : width * scale]
-    return (large.clamp(0, 1) * 255).round().byte().permute(1, 2, 0).cpu().numpy()
+    return (large.float().clamp(0, 1) * 255).round().byte().permute(1, 2, 0).cpu().numpy()
 
 
 def upscale(image, scale):

@@ -26,6 +26,9 @@ class Failure(BaseModel):
 
 class Metrics(BaseModel):
     device: str = Field(description="`cpu` or `cuda`.")
+    precision: str | None = Field(
+        default=None, description="`int16`, `fp16`, `bf16` or `fp32`. Null if no network ran.", examples=["int16"]
+    )
     queue_seconds: float = Field(description="From acceptance to the start of the try that succeeded.")
     decode_seconds: float
     auto_seconds: float = Field(default=0, description="The part of `decode_seconds` that went to choosing a model.")
@@ -34,7 +37,9 @@ class Metrics(BaseModel):
     encode_seconds: float
     megapixels_per_second: float = Field(description="Input megapixels over the time from start to stored result.")
     tiles: int
-    skipped_share: float = Field(description="The share of the input that needed no network: flat, or still.")
+    skipped_share: float = Field(
+        description="The share of the input that was flat or still and needed no network, or smooth and left it early."
+    )
 
 
 class Output(ImageInfo):

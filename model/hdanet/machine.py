@@ -1,17 +1,33 @@
 """What this process may use of the machine, within a container's limits."""
 
+import ctypes
 import math
+import os
 from contextlib import suppress
 from pathlib import Path
 
 import psutil
 
 
-def usable_cores() -> int:
-    """As many as torch would use: physical cores, or what `OMP_NUM_THREADS` says."""
+def has_gpu() -> bool:
+    """Without a driver, NVIDIA's or AMD's, it saves the seconds that torch takes to import."""
+    try:
+        ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        if not Path("/dev/kfd").exists():
+            return False
     import torch
 
-    cores = torch.get_num_threads()
+    return torch.cuda.is_available()
+
+
+def usable_cores() -> int:
+    """What `OMP_NUM_THREADS` says, or else the physical cores that this process may run on."""
+    cores = psutil.cpu_count(logical=False) or os.cpu_count() or 1
+    with suppress(AttributeError):  # macOS
+        cores = min(cores, len(os.sched_getaffinity(0)))
+    with suppress(KeyError, ValueError):
+        cores = max(1, int(os.environ["OMP_NUM_THREADS"]))
     with suppress(OSError, ValueError):  # no cgroup, or a quota of "max"
         quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
         cores = min(cores, math.ceil(int(quota) / int(period)))

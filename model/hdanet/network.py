@@ -4,29 +4,11 @@ The one definition of the network: training, scoring and serving all run these m
 paper's; weights/README.md lists the departures from it.
 """
 
-import math
-from dataclasses import dataclass
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-
-@dataclass(frozen=True)
-class Config:
-    channels: int = 64
-    hidden: int = 48  # between a block's two convolutions
-    second_kernel: int = 3
-    attention: int = 32  # width of query, key and value in each domain
-    groups: int = 2
-    windows: tuple[tuple[int, int], ...] = ((16, 16), (8, 32), (32, 8))  # one block each
-    spatial: bool = True  # this and the next are the switches of the paper's Table 2
-    channel: bool = True
-
-    @property
-    def multiple(self) -> int:
-        """What an input's sides must be a multiple of."""
-        return math.lcm(*(side for window in self.windows for side in window))
+from hdanet.checkpoints import Config
 
 
 def conv(inputs: int, outputs: int, kernel: int = 3) -> nn.Conv2d:
@@ -73,11 +55,6 @@ class HDABlock(nn.Module):
             self.project = nn.Linear(width, config.channels, bias=False)
         for _, gain in self.domains:
             self.register_parameter(gain, nn.Parameter(torch.zeros(1)))
-
-    @property
-    def reach(self) -> int:
-        """How far from a pixel `convolve` looks."""
-        return self.conv1.kernel_size[0] // 2 + self.conv2.kernel_size[0] // 2
 
     def forward(self, x: Tensor) -> Tensor:
         return self.attend(self.convolve(x))
@@ -134,19 +111,31 @@ class Trunk(nn.Module):
         return fused
 
 
+class EarlyExit(nn.Conv2d):
+    """A linear tail for smooth cells, on `HDANet.early_features`."""
+
+    limit: Tensor
+    """Cells with less `smoothness.roughness` than this take it."""
+
+    def __init__(self, channels: int, scale: int) -> None:
+        super().__init__(channels, 3 * scale**2, 3, padding=1)
+        self.register_buffer("limit", torch.zeros(1))
+
+
 class HDANet(nn.Module):
     """(B, 3, H, W) fp32 RGB in 0..1, sides a multiple of `config.multiple` -> `scale` times as large, not clamped.
 
     The weights may be in half precision: the input is scaled, and the residual added, in fp32.
     """
 
-    def __init__(self, scale: int, config: Config | None = None) -> None:
+    def __init__(self, scale: int, config: Config | None = None, early_exit: bool = False) -> None:
         super().__init__()
         self.scale = scale
         self.config = config = config or Config()
         self.head = conv(3, config.channels)
         self.trunk = Trunk(config)
         self.tail = conv(config.channels, 3 * scale**2)
+        self.exit = EarlyExit(config.channels, scale) if early_exit else None
 
     def shallow(self, image: Tensor) -> Tensor:
         """Equation 1."""
@@ -154,25 +143,13 @@ class HDANet(nn.Module):
         features: Tensor = self.head(centred.to(self.head.weight.dtype))
         return features
 
-    def upsample(self, features: Tensor, image: Tensor) -> Tensor:
-        return self.assemble(self.tail(features), image)
+    def early_features(self, shallow: Tensor) -> Tensor:
+        """Those after the first block's two convolutions, plus the shallow ones."""
+        return shallow + next(layer for layer in self.modules() if isinstance(layer, HDABlock)).convolve(shallow)
 
     def assemble(self, detail: Tensor, image: Tensor) -> Tensor:
         """Add the tail's output to the repeated input pixels."""
         return F.pixel_shuffle(detail.to(image.dtype) / 16 + image.repeat_interleave(self.scale**2, 1), self.scale)
 
     def forward(self, image: Tensor) -> Tensor:
-        return self.upsample(self.trunk(self.shallow(image)), image)
-
-
-def with_scale(network: HDANet, scale: int) -> HDANet:
-    """A copy for a scale that is no larger: each new pixel is the mean of the old pixels that it covers."""
-    old = network.scale
-    share = torch.eye(old).repeat_interleave(scale, 0).view(scale, old, old).mean(1)
-    mix = torch.block_diag(*[torch.kron(share, share)] * 3)
-    weights = {name: tensor.clone() for name, tensor in network.state_dict().items()}
-    tail = {name: torch.tensordot(mix, weights[name], 1) for name in ("tail.weight", "tail.bias")}
-    with torch.device("meta"):
-        other = HDANet(scale, network.config)
-    other.load_state_dict(weights | tail, assign=True)
-    return other.eval()
+        return self.assemble(self.tail(self.trunk(self.shallow(image))), image)

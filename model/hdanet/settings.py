@@ -48,7 +48,7 @@ class EngineSettings(EnvironmentSettings):
     device: Annotated[str, AfterValidator(_check_device)] = "auto"
     """`auto` takes the first GPU if there is one."""
     precision: Literal["auto", Precision] = "auto"
-    """`auto` is fp16 on a GPU, bf16 on a processor that has it natively, and otherwise fp32."""
+    """`auto` is fp16 on a GPU, int16 on a processor with AVX2, and otherwise fp32. Naming fp32 also bars the early exit."""
     weights_dir: Path | None = None
     """A folder of checkpoints named like `photo-x4.safetensors`, which replace the shipped ones of the same name."""
     models_dir: Path | None = None

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from hdanet.models import Choice
+from hdanet.types import Precision
 
 
 @dataclass
@@ -17,12 +18,14 @@ class Tally:
 
     choice: Choice | None = None
     """The model that runs, once that is known."""
+    precision: Precision | None = None
+    """That of the last tile."""
 
     expected_pixels: int = 0
     """Input pixels that the engine will be given, over all frames, alpha planes and passes."""
     done_pixels: int = 0
     skipped_pixels: int = 0
-    """Those of `done_pixels` that were flat and never met the network."""
+    """Those of `done_pixels` that were flat or still and never met the network, or that left it early."""
     network_pixels: int = 0
     """What the network ran on, overlap and padding included."""
     tiles: int = 0

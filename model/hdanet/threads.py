@@ -20,10 +20,6 @@ def use_cores(count: int) -> None:
         _on_a_new_thread(lambda: torch.set_num_threads(default))
 
 
-def use_one_core() -> None:
-    use_cores(1)
-
-
 def _on_a_new_thread(work: Callable[[], T]) -> T:
     results: list[T] = []
     thread = threading.Thread(target=lambda: results.append(work()))

@@ -8,7 +8,7 @@ if TYPE_CHECKING:
 
 Scale = Literal[2, 3, 4]
 ShippedModel = Literal["clean", "photo", "restore", "graphics"]
-Precision = Literal["fp32", "fp16", "bf16"]
+Precision = Literal["fp32", "fp16", "bf16", "int16"]
 SCALES: tuple[Scale, ...] = get_args(Scale)
 MODELS: tuple[ShippedModel, ...] = get_args(ShippedModel)
 

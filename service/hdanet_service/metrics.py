@@ -15,7 +15,7 @@ from hdanet_jobs.ledger import Ledger, RetryReason
 
 _TOTALS = {
     "input_megapixels": "Input megapixels of the jobs that succeeded.",
-    "skipped_megapixels": "Those of the input megapixels that were flat and needed no network.",
+    "skipped_megapixels": "Those of the input megapixels that needed no network, or left it early.",
     "gpu_seconds": "GPU time of the jobs that succeeded.",
     "inference_seconds": "Time that the jobs that succeeded spent waiting for the network.",
 }

@@ -7,8 +7,9 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 from hdanet import checkpoints
+from hdanet.checkpoints import Config
 from hdanet.errors import ConfigurationError
-from hdanet.network import Config, HDANet
+from hdanet.network import HDANet
 from hdanet.types import MODELS, SCALES
 from tests.engine.samples import enlarged, gap, texture
 
@@ -21,10 +22,10 @@ def test_each_shipped_checkpoint_computes_what_the_reference_does(shared, model,
     spec = importlib.util.spec_from_file_location("reference_network", shared / "reference/network.py")
     spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
     reference = module.HDANet(scale)
-    reference.load_state_dict(load_file(shared / "weights" / checkpoints.file_name(model, scale)))
     path, image = checkpoints.locate(model, scale), torch.from_numpy(texture(32, 64))[None].permute(0, 3, 1, 2) / 255
+    reference.load_state_dict({name: t for name, t in load_file(path).items() if not name.startswith("exit.")})
     torch.testing.assert_close(checkpoints.load(path)(image), reference(image))
-    assert safe_open(path, "pt").metadata()["format_version"] == "1"
+    assert safe_open(path, "pt").metadata()["format_version"] == "2"
 
 
 def test_a_checkpoint_of_the_reference_trainer_loads(shared):
@@ -49,7 +50,7 @@ def flip_a_bit(path):
         (lambda path: torch.save({"a": torch.zeros(1)}, path), "damaged"),
         (lambda path: path.symlink_to("nowhere"), "missing"),
         (flip_a_bit, "checksum"),
-        (lambda path: rewrite(path, format_version="2"), "format version 2"),
+        (lambda path: rewrite(path, format_version="3"), "format version 3"),
         (lambda path: rewrite(path, config='{"channels": 32}'), "damaged"),
         (lambda path: save_file({"a": torch.zeros(1)}, path), "not HDANet's"),
         (lambda path: shutil.copy(checkpoints.locate("clean", 3), path), "×3, despite its name"),

@@ -61,7 +61,8 @@ def test_an_overflow_in_half_precision_is_run_again_in_fp32(make_engine, tmp_pat
     assert result.mean() == pytest.approx(pixels.mean(), abs=10)
 
 
-def test_an_overflow_in_fp32_fails_the_job(make_engine, tmp_path):
+@pytest.mark.parametrize("precision", ["fp32", "int16"])
+def test_an_overflow_in_fp32_fails_the_job(make_engine, tmp_path, precision):
     save_loud_checkpoint(tmp_path, 1e38)
     with pytest.raises(HDANetError, match="not finite"):
-        enlarged(make_engine(weights_dir=tmp_path), texture(32, 32))
+        enlarged(make_engine(weights_dir=tmp_path, precision=precision), texture(32, 32))

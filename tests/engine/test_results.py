@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from PIL import Image, ImageDraw
 
 from hdanet import checkpoints
-from hdanet.engine import runner
-from hdanet.network import Config, HDANet
+from hdanet.checkpoints import Config
+from hdanet.network import HDANet
 from hdanet.tally import Tally
 from hdanet.types import MODELS, SCALES
 from tests.engine.samples import enlarged, gap, texture, untiled
@@ -17,11 +17,35 @@ from tests.engine.samples import enlarged, gap, texture, untiled
 
 @pytest.mark.parametrize("scale", SCALES)
 @pytest.mark.parametrize("model", MODELS)
-def test_the_fused_kernels_compute_the_network(make_engine, model, scale):
+def test_the_kernels_compute_the_network(make_engine, model, scale):
     pixels = texture(91, 150)
-    difference = gap(enlarged(make_engine(), pixels, model, scale), untiled(pixels, model, scale), 2 * scale)
-    assert difference.max() <= 1
-    assert difference.mean() < 0.002
+    expected = untiled(pixels, model, scale)
+    for precision, mean in (("fp32", 0.002), ("int16", 0.06)):
+        difference = gap(enlarged(make_engine(precision=precision), pixels, model, scale), expected)
+        assert difference.max() <= 1
+        assert difference.mean() < mean
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_int16_holds_on_the_harshest_inputs(make_engine, model):
+    rng, (y, x) = np.random.default_rng(0), np.indices((64, 64))
+    planes = [rng.integers(0, 2, (64, 64)), (x + y) % 2, (x == 20) & (y == 9), x > y]
+    pixels = np.hstack([np.dstack([plane, 1 - plane, plane]) for plane in planes]).astype(np.uint8) * 255
+    assert gap(enlarged(make_engine(precision="int16"), pixels, model, 4), untiled(pixels, model, 4)).max() <= 16
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_a_16_bit_picture_keeps_its_depth_in_int16(make_engine, channels):
+    pixels = texture(64, 64, channels=channels).astype(np.uint16) * 200 + texture(64, 64, 1, channels)
+    result = enlarged(make_engine(precision="int16"), pixels)
+    assert len(np.unique(result)) > 10_000
+    assert gap(result, untiled(pixels)).mean() < 257 / 30
+
+
+def test_the_number_of_threads_changes_no_pixel(make_engine):
+    pixels = texture(100, 200)
+    one, many = (enlarged(make_engine(precision="auto", threads=threads), pixels) for threads in (1, 7))
+    assert np.array_equal(one, many)
 
 
 @pytest.mark.parametrize(
@@ -42,7 +66,8 @@ def test_networks_of_other_shapes_are_served(make_engine, tmp_path, config):
             torch.nn.init.normal_(parameter)
     checkpoints.save(network, tmp_path / "clean-x3.safetensors")
     pixels = texture(70, 140)
-    result = enlarged(make_engine(weights_dir=tmp_path), pixels, scale=3)
+    result = enlarged(make_engine(weights_dir=tmp_path, precision="auto"), pixels, scale=3, tally=(tally := Tally()))
+    assert tally.precision == "fp32"
     assert gap(result, untiled(pixels, scale=3, network=network), 6).max() <= 1
 
 
@@ -52,6 +77,7 @@ def test_no_seam_shows(make_engine, shared, name, model, scale):
     tiled = enlarged(make_engine(tile=128), pixels, model, scale, tally)
     difference = gap(tiled, untiled(pixels, model, scale), 2 * scale)
     assert tally.tiles >= 6
+    assert difference.max() <= 4
     assert max(difference.mean((0, 2)).max(), difference.mean((1, 2)).max()) < 0.5
 
 
@@ -65,7 +91,7 @@ def test_size_channels_and_depth_are_kept(engine, height, width, channels, deep,
     assert tally.done_pixels == height * width
 
 
-@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+@pytest.mark.parametrize("precision", ["fp32", "int16", "bf16"])
 @pytest.mark.parametrize("model", MODELS)
 @pytest.mark.parametrize("colour", [(255, 255, 255), (0, 0, 0), (255, 0, 0), (60, 120, 220)])
 def test_flat_colour_beside_detail_is_exact_up_to_the_edge(make_engine, colour, model, precision):
@@ -85,7 +111,7 @@ def test_grainy_strong_colour_gains_no_frame(engine, model):
         assert np.abs(edge).max() <= 8
 
 
-@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+@pytest.mark.parametrize("precision", ["fp32", "int16", "bf16"])
 @pytest.mark.parametrize("step", [4, 128, 1000])
 def test_a_16_bit_ramp_keeps_its_levels(make_engine, precision, step):
     ramp = np.tile(np.arange(64, dtype=np.uint16) * step, (32, 1))[..., None]
@@ -103,6 +129,7 @@ def test_flat_regions_skip_the_network_and_leave_no_border(make_engine):
     assert tally.network_pixels < 0.2 * tally.done_pixels
     difference = gap(result, untiled(pixels), 4)
     assert max(difference.mean((0, 2)).max(), difference.mean((1, 2)).max()) < 0.5
+    assert difference.max() <= 8
     assert (result[2 * 64 : 2 * 196] == 255).all()
 
 
@@ -111,15 +138,16 @@ def test_half_precision_differs_by_rounding(make_engine, precision):
     pixels = texture(32, 160)
     difference = gap(enlarged(make_engine(precision=precision), pixels), enlarged(make_engine(), pixels))
     assert 0 < difference.mean() < 0.4
+    assert difference.max() <= 4
 
 
-@pytest.mark.parametrize("slow", ["fp32", "bf16"])
-def test_a_processor_with_bf16_takes_the_faster_precision(make_engine, monkeypatch, slow):
-    monkeypatch.setattr(runner, "has_bf16", lambda: True)
-    clock, engine = [0.0], make_engine(precision="auto")
-    monkeypatch.setattr(runner, "perf_counter", lambda: clock[0])
-    monkeypatch.setattr(engine.runner, "run", lambda *args: clock.insert(0, clock[0] + 1 + (args[-1] == slow)))
-    assert {engine.runner.precision, slow} == {"fp32", "bf16"}
+@pytest.mark.parametrize(("has_avx2", "expected"), [(True, "int16"), (False, "fp32")])
+def test_the_kind_of_processor_decides_the_precision_and_the_job_records_it(
+    make_engine, monkeypatch, has_avx2, expected
+):
+    monkeypatch.setattr("hdanet.engine.cpu.processor.INT16_IS_FASTER", has_avx2)
+    enlarged(make_engine(precision="auto"), texture(32, 32), tally=(tally := Tally()))
+    assert tally.precision == expected
 
 
 def test_the_engine_leaves_torch_threads_as_it_found_them(make_engine):
@@ -128,7 +156,7 @@ def test_the_engine_leaves_torch_threads_as_it_found_them(make_engine):
             return torch.get_num_threads(), fresh.submit(torch.get_num_threads).result()
 
     before = counts()
-    enlarged(make_engine(), texture(64, 64))
+    enlarged(make_engine(precision="bf16"), texture(64, 64))
     assert counts() == before
 
 

@@ -8,7 +8,8 @@ import torch
 from PIL import Image
 
 from hdanet import checkpoints, scoring
-from hdanet.network import Config, HDANet, with_scale
+from hdanet.checkpoints import Config
+from hdanet.network import HDANet
 from hdanet.types import SCALES
 from tests.engine.samples import gap, texture
 
@@ -51,5 +52,5 @@ def test_unrelated_weights_blend_their_results(make_engine, tmp_path, config):
 @pytest.mark.parametrize("scale", [2, 3])
 @pytest.mark.parametrize("model", ["restore", "graphics"])
 def test_the_smaller_scales_are_averages_of_the_largest(model, scale):
-    made = with_scale(checkpoints.load(checkpoints.locate(model, 4)), scale)
+    made = checkpoints.read(checkpoints.locate(model, 4)).with_scale(scale).network()
     torch.testing.assert_close(made.state_dict(), checkpoints.load(checkpoints.locate(model, scale)).state_dict())

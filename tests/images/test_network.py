@@ -38,7 +38,7 @@ def test_grey_gains_no_colour(enlarged, engine, model, channels):
 
 
 @both_models
-@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+@pytest.mark.parametrize("precision", ["fp32", "int16", "bf16"])
 def test_a_dark_16_bit_ramp_keeps_its_levels(enlarged, model, precision):
     ramp = np.tile(np.arange(0, 960, 8, dtype=np.uint16), (8, 1))  # Under four levels of 8 bits
     engine = Engine(EngineSettings(precision=precision))

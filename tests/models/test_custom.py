@@ -75,7 +75,12 @@ def test_it_runs_only_in_precisions_that_are_safe_for_it(make_engine, models_dir
     assert gpu.runner.precision_of(spec) == "fp16"
     assert 0 < gap(enlarged(gpu, pixels, spec.id, 4), untiled(models_dir / "4x-Compact.pth", pixels)).max() <= 2
     assert gpu.runner.precision_of(spec.model_copy(update={"precisions": ("fp32", "bf16")})) == "fp32"
-    assert make_engine(precision="auto").runner.precision_of(spec) == "fp32"
+    assert (
+        make_engine(models_dir=models_dir, precision="auto")
+        .runner.run(Variant(spec.id, spec.scales[0]), [pixels])[0]
+        .precision
+        == "fp32"
+    )
 
 
 @pytest.mark.parametrize("scale", [2, 3, 4])

@@ -43,6 +43,11 @@ def test_pixel_sharp_input_gives_no_garbage_and_fits_fp16(model, scale):
     assert max(finding.stray for finding in findings if finding.name.startswith("flat")) < 0.5
 
 
+@every_checkpoint
+def test_it_has_an_early_exit(model, scale):
+    assert checkpoints.read(checkpoints.locate(model, scale)).tensors["exit.limit"].item() >= 1
+
+
 def test_the_card_holds_the_checksum_of_every_shipped_file():
     recorded = {name: digest for digest, name in re.findall(r"^([0-9a-f]{64})  (\S+)$", CARD, re.MULTILINE)}
     files = checkpoints.SHIPPED.glob("*.safetensors")
@@ -52,7 +57,9 @@ def test_the_card_holds_the_checksum_of_every_shipped_file():
 
 @pytest.mark.parametrize("scale", SCALES)
 def test_the_card_holds_the_parameter_counts(scale):
-    count = sum(p.numel() for p in checkpoints.load(checkpoints.locate("clean", scale)).parameters())
+    count = sum(
+        p.numel() for p in checkpoints.read(checkpoints.locate("clean", scale)).without_exit().network().parameters()
+    )
     assert f"| ×{scale} | {count / 1e6:.2f} M |" in CARD
 
 

@@ -9,6 +9,7 @@ import torch
 from PIL import Image
 
 from hdanet import checkpoints
+from hdanet.auto.estimator import Estimator
 from hdanet.auto.rule import Traits
 from hdanet.errors import ConfigurationError
 from hdanet.models import Variant, shipped
@@ -85,5 +86,8 @@ def test_the_estimator_learns(tmp_path, seeded):
         scene(seed, 400, 400).save(folder / f"{seed}.png")
     squares, traits = auto.make_examples(auto.gather(folder, folder, 2, rng), 400, rng)
     estimator, noise = auto.fit(squares[:300], traits[:300], 300, rng), Traits._fields.index("noise")
-    guesses = [estimator.traits(unseen.float()).noise for unseen in squares[300:]]
+    served = Estimator({name: tensor.numpy() for name, tensor in estimator.state_dict().items()})
+    guesses = [served.traits(unseen.float().numpy()).noise for unseen in squares[300:]]
+    roots = estimator(squares[300:].float())[:, noise].detach().clamp(min=0)
+    assert guesses == pytest.approx(roots.square().tolist(), rel=1e-3, abs=1e-4)
     assert np.corrcoef(guesses, traits[300:, noise])[0, 1] > 0.4

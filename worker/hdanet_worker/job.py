@@ -85,6 +85,7 @@ def run(attempt: Attempt, order: Order, waited: float, engine: "Engine", store: 
         encode_seconds=round(tally.encode_seconds, 6),
         megapixels_per_second=float(f"{megapixels / (stored - began):.4g}"),
         tiles=tally.tiles,
+        precision=tally.precision,
         skipped_share=round(tally.skipped_pixels / max(1, tally.done_pixels), 4),
     )
     counts = Counts(

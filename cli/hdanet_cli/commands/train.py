@@ -51,8 +51,8 @@ def train(
     If the run is stopped, the same command resumes it. HDANET_DEVICE chooses the device.
     """
     from hdanet import checkpoints, training
+    from hdanet.checkpoints import Config
     from hdanet.errors import printable
-    from hdanet.network import Config
     from hdanet.options import Options
 
     options = Options.parse({"model": model})

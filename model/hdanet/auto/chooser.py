@@ -1,21 +1,18 @@
 """Chooses a model for a picture."""
 
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from itertools import chain
 
 import numpy as np
-import torch
 from safetensors import SafetensorError
-from safetensors.torch import load_file
+from safetensors.numpy import load_file
 
 from hdanet import checkpoints
 from hdanet.auto import rule, sampling
 from hdanet.auto.estimator import Estimator
 from hdanet.errors import ConfigurationError
 from hdanet.models import Choice
-from hdanet.threads import use_one_core
 from hdanet.types import Pixels
 
 WEIGHTS = checkpoints.SHIPPED / "auto.safetensors"
@@ -25,10 +22,7 @@ Planes = tuple[Pixels, "Pixels | None"]
 
 
 class Chooser:
-    """It runs on one core of the CPU, in fp32, whatever the engine's device, so that all workers choose alike."""
-
-    def __init__(self) -> None:
-        self._thread = ThreadPoolExecutor(1, "hdanet-auto", use_one_core)
+    """It runs on the CPU, in fp32, whatever the engine's device, so that all workers choose alike."""
 
     def choose(self, frames: Iterable[Planes]) -> Choice:
         first = next(frames := iter(frames))
@@ -42,19 +36,11 @@ class Chooser:
         squares = np.concatenate([sampling.sample(*planes) for planes in frames])
         if len(squares) > sampling.MOST:
             squares = squares[np.arange(sampling.MOST) * len(squares) // sampling.MOST]
-        if not len(squares):
-            return None
-        return self._thread.submit(lambda: self._estimator.traits(torch.from_numpy(squares))).result()
+        return self._estimator.traits(squares) if len(squares) else None
 
     @cached_property
     def _estimator(self) -> Estimator:
-        with torch.random.fork_rng(devices=[]):
-            estimator = Estimator()
         try:
-            estimator.load_state_dict(load_file(WEIGHTS))
-        except (OSError, SafetensorError, RuntimeError) as error:
+            return Estimator(load_file(WEIGHTS))
+        except (OSError, SafetensorError, KeyError) as error:
             raise ConfigurationError(f"The file {WEIGHTS} is missing or damaged: {error}") from None
-        return estimator.to(memory_format=torch.channels_last)  # type: ignore[call-overload, no-any-return]
-
-    def close(self) -> None:
-        self._thread.shutdown()

@@ -1,40 +1,51 @@
-"""A tiny network that estimates a picture's traits from a few squares of it."""
+"""A tiny network that estimates a picture's traits from a few squares of it.
+
+This is `training.estimator.Estimator` in NumPy, so that choosing needs no torch.
+"""
 
 import math
 
-import torch
-import torch.nn.functional as F
-from torch import Tensor, nn
+import numpy as np
+from numpy.typing import NDArray
 
 from hdanet.auto.rule import Traits
+from hdanet.auto.sampling import Squares
+from hdanet.checkpoints import Tensors
 
 AMOUNTS = ("noise", "blur", "compression")
 """The traits that are learnt as square roots, so that small amounts count most. The others are probabilities."""
 
+Floats = NDArray[np.float32]
 
-class Estimator(nn.Module):
-    """(pictures, squares, 32, 32, 3) in 8-bit levels -> (pictures, traits): logits, and roots of the `AMOUNTS`."""
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.filters = nn.Parameter(torch.randn(24, 3, 4, 4) / 7)
-        self.features = nn.Sequential(nn.Conv2d(24, 40, 3, 2), nn.ReLU(), nn.Conv2d(40, 48, 3), nn.ReLU())
-        self.square = nn.Sequential(nn.Linear(2 * 48, 64), nn.ReLU())
-        self.picture = nn.Sequential(nn.Linear(2 * 64, 64), nn.ReLU(), nn.Linear(64, len(Traits._fields)))
+class Estimator:
+    def __init__(self, tensors: Tensors) -> None:
+        filters = tensors["filters"] - tensors["filters"].mean((2, 3), keepdims=True)
+        self._weights = {
+            name.removesuffix(".weight"): np.moveaxis(weight, (0, 1), (-1, -2)).copy()
+            for name, weight in (tensors | {"filters": filters}).items()
+            if weight.ndim > 1
+        }
+        self._biases = {name: tensors[f"{name}.bias"] for name in self._weights.keys() - {"filters"}}
 
-    def forward(self, squares: Tensor) -> Tensor:
-        # The filters are blind to flat colour. The logarithm lets one level of noise count beside an edge of 200.
-        filters = self.filters - self.filters.mean((2, 3), keepdim=True)
-        detail = F.conv2d(squares.flatten(0, 1).permute(0, 3, 1, 2) - 128, filters, stride=2)
-        features = self.features(detail.abs().log1p() - 1.5)
-        each = self.square(torch.cat([features.mean((2, 3)), features.amax((2, 3))], 1)).unflatten(0, squares.shape[:2])
-        # A soft maximum: one sharp square shows that a picture is in focus, and a few that it is a screenshot.
-        strongest = each.logsumexp(1) - math.log(squares.shape[1])
-        outputs: Tensor = self.picture(torch.cat([each.mean(1), strongest], 1))
-        return outputs
-
-    @torch.inference_mode()
-    def traits(self, squares: Tensor) -> Traits:
+    def traits(self, squares: Squares) -> Traits:
         """Of one picture."""
-        outputs = zip(Traits._fields, self(squares[None])[0].tolist(), strict=True)
-        return Traits(*(max(0, x) ** 2 if name in AMOUNTS else 0.5 + math.tanh(x / 2) / 2 for name, x in outputs))
+        x: Floats = np.log1p(np.abs(self._convolve(squares - 128, "filters", 2))) - 1.5
+        for name, stride in (("features.0", 2), ("features.2", 1)):
+            x = np.maximum(self._convolve(x, name, stride) + self._biases[name], 0)
+        each = np.maximum(self._linear(np.concatenate([x.mean((1, 2)), x.max((1, 2))], 1), "square.0"), 0)
+        strongest = each.max(0) + np.log(np.exp(each - each.max(0)).mean(0))
+        hidden = np.maximum(self._linear(np.concatenate([each.mean(0), strongest]), "picture.0"), 0)
+        outputs = zip(Traits._fields, self._linear(hidden, "picture.2").tolist(), strict=True)
+        return Traits(*(max(0, y) ** 2 if name in AMOUNTS else 0.5 + math.tanh(y / 2) / 2 for name, y in outputs))
+
+    def _linear(self, x: Floats, name: str) -> Floats:
+        return x @ self._weights[name] + self._biases[name]
+
+    def _convolve(self, x: Floats, name: str, stride: int) -> Floats:
+        """Channels last, without padding or bias."""
+        weight = self._weights[name]
+        patches = np.lib.stride_tricks.sliding_window_view(x, weight.shape[:3], (1, 2, 3))[:, ::stride, ::stride, 0]
+        # One small product for each square: BLAS would wake its threads for a large one, and they spin on our cores.
+        rows = patches.reshape(len(x), -1, weight[..., 0].size)
+        return (rows @ weight.reshape(rows.shape[2], -1)).reshape(*patches.shape[:3], -1)

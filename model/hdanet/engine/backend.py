@@ -2,42 +2,48 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import NamedTuple
-
-import torch
-from torch import nn
+from typing import Any, NamedTuple
 
 from hdanet.models import ModelSpec
-from hdanet.types import Pixels, Precision
+from hdanet.models.catalogue import Source
+from hdanet.types import Mask, Pixels, Precision
 
-DTYPES: dict[Precision, torch.dtype] = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
+
+class NotFinite(ArithmeticError):
+    """The network overflowed."""
 
 
 class Network(NamedTuple):
-    """A model's weights, in the form that one backend runs."""
-
     spec: ModelSpec
     scale: int
-    module: nn.Module
+    precision: Precision
+    prepared: Any
+    """Its weights, as `Backend.prepare` gave them."""
 
 
-class BatchOutput(NamedTuple):
-    tiles: list[Pixels]
-    gpu_seconds: float
+class Enlarged(NamedTuple):
+    """One tile."""
+
+    pixels: Pixels
+    precision: Precision
+    gpu_seconds: float = 0
+    """Its share of the batch's."""
+    left_early: "Mask | None" = None
+    """For each of its cells, whether it took the early exit."""
 
 
 class Backend(ABC):
     """Runs batches of equal tiles. Each of the batcher's feeders calls it from a thread of its own."""
 
-    def takes(self, module: nn.Module) -> bool:
+    def takes(self, source: Source, precision: Precision) -> bool:
         return True
 
     @abstractmethod
-    def prepare(self, module: nn.Module, dtype: torch.dtype) -> nn.Module:
+    def prepare(self, source: Source, precision: Precision) -> Any:
         """Move a freshly loaded network to the device, in the form that is fastest there."""
 
     @abstractmethod
-    def forward(self, network: Network, tiles: Sequence[Pixels]) -> BatchOutput:
+    def forward(self, network: Network, tiles: Sequence[Pixels]) -> list[Enlarged]:
         """One attempt. Raises `NotFinite` after an overflow."""
 
     def memory_bytes(self) -> int:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 
+from hdanet.engine.backend import Enlarged
 from hdanet.engine.runner import Runner
 from hdanet.models import Variant
 from hdanet.types import Pixels
@@ -17,8 +18,7 @@ class Request:
     pixels: Pixels
     work: float
     """Its pixels, times the cost of a model that is heavier than HDANet."""
-    future: Future[tuple[Pixels, float]] = field(default_factory=Future)
-    """The enlarged tile, and its share of the batch's GPU time."""
+    future: Future[Enlarged] = field(default_factory=Future)
 
     @property
     def kind(self) -> Hashable:
@@ -34,7 +34,7 @@ class Batcher:
         self._waiting: dict[Hashable, deque[Request]] = {}  # by job, the one whose turn it is first
         self._lock = threading.Lock()
         self._idle_feeders = sorted(runner.feeders)
-        self._threads = ThreadPoolExecutor(len(runner.feeders), "hdanet-feeder", runner.backends[0].start_feeder)
+        self._threads = ThreadPoolExecutor(len(runner.feeders), "hdanet-feeder", runner.backend.start_feeder)
 
     def submit(self, job: Hashable, requests: list[Request]) -> None:
         with self._lock:
@@ -85,8 +85,8 @@ class Batcher:
             output = self._runner.run(batch[0].variant, [request.pixels for request in batch])
             if self._on_batch:
                 self._on_batch(len(batch))
-            for request, large in zip(batch, output.tiles, strict=True):
-                request.future.set_result((large, output.gpu_seconds / len(batch)))
+            for request, large in zip(batch, output, strict=True):
+                request.future.set_result(large)
         except Exception as error:
             for request in batch:
                 request.future.set_exception(error)
@@ -94,5 +94,4 @@ class Batcher:
             self._idle_feeders.append(feeder)
             self._dispatch()
             if len(self._idle_feeders) == len(self._runner.feeders):
-                for backend in self._runner.backends:
-                    backend.rest()
+                self._runner.backend.rest()

@@ -8,12 +8,14 @@ import torch
 from torch import Tensor, nn
 
 from hdanet.engine import finish
-from hdanet.engine.backend import Backend, BatchOutput, Network
+from hdanet.engine.backend import Backend, Enlarged, Network, NotFinite
 from hdanet.engine.compiling import Compiler
+from hdanet.engine.modules import DTYPES, as_module
 from hdanet.errors import ConfigurationError, DeviceLost
+from hdanet.models.catalogue import Source
 from hdanet.network import HDANet
 from hdanet.settings import EngineSettings
-from hdanet.types import Pixels
+from hdanet.types import Pixels, Precision
 
 
 def find_gpu(name: str) -> torch.device:
@@ -31,25 +33,28 @@ def pinned(shape: Sequence[int], dtype: torch.dtype) -> Tensor:
 class CudaBackend(Backend):
     """All feeders share one stream for computing, and one for the copy back."""
 
-    def __init__(self, settings: EngineSettings, dtype: torch.dtype) -> None:
+    def __init__(self, settings: EngineSettings, precision: Precision) -> None:
         self._device, self._compile = find_gpu(settings.device), settings.compile
         self._compute, self._download = torch.cuda.Stream(self._device), torch.cuda.Stream(self._device)
         self._turn = threading.Lock()
-        self._compiler = Compiler(self._device, dtype, pause=self._turn)
+        self._compiler = Compiler(self._device, DTYPES[precision], pause=self._turn)
 
     def start_feeder(self) -> None:
         torch.cuda.set_device(self._device)
 
-    def prepare(self, module: nn.Module, dtype: torch.dtype) -> nn.Module:
+    @torch.inference_mode()
+    def prepare(self, source: Source, precision: Precision) -> nn.Module:
+        module = as_module(source)
         with self._turn:
-            module.to(self._device, dtype)
+            module.to(self._device, DTYPES[precision])
             if isinstance(module, HDANet):
                 module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
                 self._compiler.attach(module)
             torch.cuda.synchronize(self._device)  # that was on the default stream, which ours do not wait for
         return module
 
-    def forward(self, network: Network, tiles: Sequence[Pixels]) -> BatchOutput:
+    @torch.inference_mode()
+    def forward(self, network: Network, tiles: Sequence[Pixels]) -> list[Enlarged]:
         try:
             return self._forward(network, tiles)
         except RuntimeError:
@@ -59,7 +64,7 @@ class CudaBackend(Backend):
                 raise DeviceLost("The GPU stopped working, and the process must be restarted") from error
             raise
 
-    def _forward(self, network: Network, tiles: Sequence[Pixels]) -> BatchOutput:
+    def _forward(self, network: Network, tiles: Sequence[Pixels]) -> list[Enlarged]:
         (height, width, channels), scale = tiles[0].shape, network.scale
         dtype = torch.uint8 if tiles[0].dtype == np.uint8 else torch.uint16
         small = pinned((len(tiles), height, width, channels), dtype)
@@ -71,7 +76,7 @@ class CudaBackend(Backend):
             with torch.cuda.stream(self._compute):
                 start.record()
                 image = finish.to_image(small.to(self._device, non_blocking=True))
-                levels, flag = finish.to_levels(network.module(image), image, small, network.spec)
+                levels, flag = finish.to_levels(network.prepared(image), image, small, network.spec)
                 end.record()
             with torch.cuda.stream(self._download):
                 self._download.wait_event(end)
@@ -80,8 +85,9 @@ class CudaBackend(Backend):
                 copied.record()
         copied.synchronize()  # `levels` and `flag` live until here, so the other feeder cannot reuse their memory
         if not finite:
-            raise finish.NotFinite
-        return BatchOutput(list(large.numpy()), start.elapsed_time(end) / 1000)
+            raise NotFinite
+        seconds = start.elapsed_time(end) / 1000 / len(tiles)
+        return [Enlarged(tile, network.precision, seconds) for tile in large.numpy()]
 
     def memory_bytes(self) -> int:
         return torch.cuda.memory_reserved(self._device)

@@ -44,12 +44,11 @@ class Engine:
         for model in MODELS:
             for scale in SCALES:
                 list(self.enlarge(sample, model, scale))
-        for backend in self.runner.backends:
-            backend.warmed()
+        self.runner.backend.warmed()
 
     def device_memory_bytes(self) -> int:
         """GPU memory that this process holds; 0 on a CPU."""
-        return sum(backend.memory_bytes() for backend in self.runner.backends)
+        return self.runner.backend.memory_bytes()
 
     def enlarge(
         self,
@@ -93,18 +92,17 @@ class Engine:
 
     def close(self) -> None:
         self._batcher.close()
-        self.chooser.close()
         self.runner.networks.clear()
-        for backend in self.runner.backends:
-            backend.close()
+        self.runner.backend.close()
 
 
 def _receive(request: Request, tile: tiling.Tile, tally: Tally) -> Pixels:
     while not (wait([request.future], CHECK_SECONDS).done or request.future.cancelled()):
         tally.check()
-    large, gpu_seconds = request.future.result()
+    large, tally.precision, gpu_seconds, left_early = request.future.result()
     tally.tiles += 1
     tally.done_pixels += tile.kept_area
+    tally.skipped_pixels += 0 if left_early is None else tile.kept_among(left_early)
     tally.network_pixels += tile.area
     tally.gpu_seconds += gpu_seconds
     tally.check()

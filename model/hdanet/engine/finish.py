@@ -1,35 +1,11 @@
-"""The steps on either side of the network, on any device: levels to floats, and its output to finished levels.
-
-HDANet's output is corrected in two ways.
-
-Flat colour. The network is off by up to two levels there, and by far more in a tile's corners, where its zero padding
-shows. Where the input is flat, or an even slope, there is nothing to restore, so there its output gives way to
-interpolation: white stays white, a 16-bit ramp keeps its steps, and the picture gains no frame.
-
-Drift. Over a dozen pixels, the output must have the input's average colour. On dithering and other one-pixel patterns
-it may not, and is moved back. Where it is far off, the network has misread the pattern, and gives way there too.
-"""
+"""The steps on either side of a torch network: levels to floats, and its output, with `corrections`, to levels."""
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from hdanet.engine.corrections import BLOCK, CONTRAST_REACH, EDGE_DOUBT, FULL_TRUST, HARMLESS, MISREAD, NO_TRUST
 from hdanet.models import ModelSpec
-
-CONTRAST_REACH = 3  # contrast is the largest second difference among the input pixels this near: 0 on any even slope
-NO_TRUST, FULL_TRUST = 1 / 255, 3 / 255  # the contrast at which the network starts to count, and counts alone
-EDGE_DOUBT = (8.0, 4.0)  # how many times more contrast the two outermost rows need; corners need both factors
-
-BLOCK = 4  # drift is measured over three by three blocks of this many input pixels a side
-HARMLESS = 1 / 255  # less drift than this is left alone, and twice as much is removed whole
-MISREAD = 16 / 255  # from this drift the network starts to give way, and at twice as much it no longer counts
-
-REACH = 2 * BLOCK
-"""How far from a pixel finishing looks."""
-
-
-class NotFinite(ArithmeticError):
-    """The network overflowed."""
 
 
 def to_image(tiles: Tensor) -> Tensor:

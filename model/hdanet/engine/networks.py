@@ -2,12 +2,13 @@
 
 import threading
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
-from hdanet.engine.backend import DTYPES, Backend, Network
+from hdanet.checkpoints import Checkpoint
+from hdanet.engine.backend import Backend, Network
 from hdanet.models import Variant
-from hdanet.models.catalogue import Catalogue
+from hdanet.models.catalogue import Catalogue, Source
 from hdanet.types import Precision
 
 MOST_NETWORKS, MOST_BYTES = 20, 500e6  # the bytes are those of the weights, in fp32
@@ -20,9 +21,9 @@ class Loaded(NamedTuple):
 
 
 class Networks:
-    def __init__(self, catalogue: Catalogue, backends: Sequence[Backend]) -> None:
-        """A network goes to the first of the backends that takes it."""
-        self._catalogue, self._backends = catalogue, backends
+    def __init__(self, catalogue: Catalogue, place: Callable[[Source, Precision], tuple[Backend, Precision]]) -> None:
+        """`place` says where a network runs, and in which precision, if this one is asked for."""
+        self._catalogue, self._place = catalogue, place
         self._loaded: OrderedDict[tuple[Variant, Precision], Loaded] = OrderedDict()
         # Two locks, so that loading a large model does not hold up the batches of those that are ready.
         self._listing, self._loading = threading.Lock(), threading.Lock()
@@ -44,12 +45,10 @@ class Networks:
             return loaded
 
     def _load(self, variant: Variant, precision: Precision) -> Loaded:
-        module = self._catalogue.load(variant).requires_grad_(False)
-        size = sum(weights.nbytes for weights in module.parameters())
-        backend = next(backend for backend in self._backends if backend.takes(module))
-        network = Network(
-            self._catalogue.find(variant.model), variant.scale, backend.prepare(module, DTYPES[precision])
-        )
+        source = self._catalogue.load(variant)
+        tensors = source.tensors.values() if isinstance(source, Checkpoint) else source.parameters()
+        size, (backend, used) = sum(tensor.nbytes for tensor in tensors), self._place(source, precision)
+        network = Network(self._catalogue.find(variant.model), variant.scale, used, backend.prepare(source, used))
         with self._listing:
             kept = self._loaded
             while kept and (len(kept) >= MOST_NETWORKS or size + sum(old.bytes for old in kept.values()) > MOST_BYTES):

@@ -14,9 +14,9 @@ import numpy as np
 
 from hdanet.images.samples import dilated
 from hdanet.models import ModelSpec
+from hdanet.smoothness import CELL
 from hdanet.types import Mask, Pixels
 
-CELL = 32  # of HDANet's grid, on which flat regions are found
 BLOCK = 8  # a cell is flat if it has one colour, and so have this many pixels around it
 TILE_COST = 2 * CELL * CELL  # what a tile costs beyond its pixels, so that a page is not cut into crumbs
 BAND_CELLS = (3, 4, 6, 8, 12, 16, 18, 20, 24, 32)  # the heights that are tried for a row of tiles
@@ -65,6 +65,14 @@ class Tile:
     @property
     def kept_area(self) -> int:
         return (self.rows.last - self.rows.first) * (self.columns.last - self.columns.first)
+
+    def kept_among(self, cells: Mask) -> int:
+        """How much of `kept_area` lies in those of the tile's cells."""
+        heights, widths = (
+            np.diff(np.arange(span.start, span.stop + 1, CELL).clip(span.first, span.last))
+            for span in (self.rows, self.columns)
+        )
+        return int(heights @ cells @ widths)
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 from hdanet.errors import ConfigurationError, UnusableModel, printable
 from hdanet.models.spec import SHIPPED, ModelSpec, Variant, unknown_model
@@ -13,6 +13,11 @@ from hdanet.settings import EngineSettings
 
 if TYPE_CHECKING:
     from torch import nn
+
+    from hdanet.checkpoints import Checkpoint
+
+Source: TypeAlias = "Checkpoint | nn.Module"
+"""A network as it was loaded. A module is in fp32 on the CPU: (B, 3, H, W) in 0..1 -> `scale` times as large."""
 
 SUFFIXES = (".safetensors", ".pth")
 # Models, but in formats that are not read. Loading the first three can run code.
@@ -65,12 +70,13 @@ class Catalogue:
         """None for a shipped model."""
         return self._files.get(name.lower())
 
-    def load(self, variant: Variant) -> "nn.Module":
-        """In fp32 on the CPU: (B, 3, H, W) in 0..1 -> `variant.scale` times as large."""
-        from hdanet.models import custom, shipped
-
+    def load(self, variant: Variant) -> Source:
         if not (path := self.file(variant.model)):
+            from hdanet.models import shipped
+
             return shipped.load(variant, self._weights_dir)
+        from hdanet.models import custom
+
         try:
             return custom.load(path, variant.scale)
         except custom.BadFile as error:

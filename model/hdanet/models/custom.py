@@ -17,9 +17,9 @@ from torch import Tensor, nn
 from torch.utils.flop_counter import FlopCounterMode
 
 from hdanet import checkpoints
+from hdanet.checkpoints import Checkpoint
 from hdanet.errors import ConfigurationError, printable
 from hdanet.models.spec import ModelSpec
-from hdanet.network import HDANet
 from hdanet.types import Precision
 
 if TYPE_CHECKING:
@@ -56,7 +56,7 @@ class Foreign(nn.Module):
         return large.reshape(batch, -1, *large.shape[2:])[:, :3].float()
 
 
-def load(path: Path, scale: int) -> nn.Module:
+def load(path: Path, scale: int) -> Checkpoint | Foreign:
     network = _read(path)
     if network.scale != scale:
         raise BadFile("it has been replaced by a model of another scale")
@@ -66,7 +66,7 @@ def load(path: Path, scale: int) -> nn.Module:
 def inspect(path: Path, model_id: str) -> ModelSpec:
     """Runs a model of spandrel's on a small strip, to see that it works and to measure what it needs."""
     network = _read(path)
-    if isinstance(network, HDANet):
+    if isinstance(network, Checkpoint):
         return ModelSpec(id=model_id, suits="HDANet network", scales=(network.scale,))
     descriptor = network.descriptor
     multiple = math.lcm(GRID, descriptor.size_requirements.multiple_of)
@@ -86,7 +86,7 @@ def inspect(path: Path, model_id: str) -> ModelSpec:
     )
 
 
-def _read(path: Path) -> HDANet | Foreign:
+def _read(path: Path) -> Checkpoint | Foreign:
     with _failing_as("it is damaged, or is not a checkpoint"):
         if path.suffix.lower() == ".pth":
             state = torch.load(path, "cpu", weights_only=True)
@@ -98,9 +98,9 @@ def _read(path: Path) -> HDANet | Foreign:
     return _foreign(state)
 
 
-def _hdanet(path: Path) -> HDANet:
+def _hdanet(path: Path) -> Checkpoint:
     try:
-        network = checkpoints.load(path)
+        network = checkpoints.read(path)
     except ConfigurationError as error:
         raise BadFile(str(error).replace(f"The checkpoint {path}", "it")) from None
     if GRID % network.config.multiple:

@@ -2,20 +2,19 @@
 
 from pathlib import Path
 
-import torch
-import torch.nn.functional as F
-from torch import Tensor, nn
+import numpy as np
 
 from hdanet import checkpoints
+from hdanet.checkpoints import Checkpoint
 from hdanet.errors import ConfigurationError
+from hdanet.models.catalogue import Source
 from hdanet.models.spec import SHIPPED, Variant
-from hdanet.network import HDANet, with_scale
 
 RELATED = 0.9
 """Weights can be blended if their cosine is above this. The shipped pair has 0.97; at 0.78 a blend loses over 3 dB."""
 
 
-def load(variant: Variant, folder: Path | None) -> nn.Module:
+def load(variant: Variant, folder: Path | None) -> Source:
     """`folder` holds checkpoints that replace the shipped ones."""
     model, scale, strength = variant
     if strength == 0:
@@ -25,27 +24,24 @@ def load(variant: Variant, folder: Path | None) -> nn.Module:
         return network
     # The shipped `restore` of every scale was made from photo-x4, and is a stranger to photo-x2 and photo-x3.
     photo = _checkpoint("photo", scale, folder)
-    for start in (photo, with_scale(_checkpoint("photo", 4, folder), scale)):
+    for start in (photo, _checkpoint("photo", 4, folder).with_scale(scale)):
         if _are_related(start, network):
-            ends = network.state_dict()
-            start.load_state_dict({name: w.lerp(ends[name], strength) for name, w in start.state_dict().items()})
-            return start
+            return _blend(start, network, strength)
+    from hdanet.models.mixture import Mixture
+
     return Mixture(photo, network, strength)
 
 
-class Mixture(nn.Module):
-    """Blends the results of two networks whose weights cannot be blended, at the cost of running both."""
-
-    def __init__(self, start: HDANet, end: HDANet, weight: float) -> None:
-        super().__init__()
-        self.start, self.end, self.weight = start, end, weight
-
-    def forward(self, image: Tensor) -> Tensor:
-        return torch.lerp(self.start(image), self.end(image), self.weight)
+def _blend(start: Checkpoint, end: Checkpoint, weight: float) -> Checkpoint:
+    """It has an early exit if both have."""
+    shared = start.tensors.keys() & end.tensors.keys()
+    return end._replace(
+        tensors={name: (1 - weight) * start.tensors[name] + weight * end.tensors[name] for name in shared}
+    )
 
 
-def _checkpoint(model: str, scale: int, folder: Path | None) -> HDANet:
-    network = checkpoints.load(path := checkpoints.locate(model, scale, folder))
+def _checkpoint(model: str, scale: int, folder: Path | None) -> Checkpoint:
+    network = checkpoints.read(path := checkpoints.locate(model, scale, folder))
     if network.scale != scale:
         raise ConfigurationError(f"The checkpoint {path} enlarges ×{network.scale}, despite its name")
     if (grid := SHIPPED[model].multiple) % network.config.multiple:
@@ -53,8 +49,9 @@ def _checkpoint(model: str, scale: int, folder: Path | None) -> HDANet:
     return network
 
 
-def _are_related(a: HDANet, b: HDANet) -> bool:
+def _are_related(a: Checkpoint, b: Checkpoint) -> bool:
     if a.config != b.config:
         return False
-    first, second = (torch.cat([w.detach().flatten() for w in n.trunk.parameters() if w.dim() > 1]) for n in (a, b))
-    return bool(F.cosine_similarity(first, second, 0) > RELATED)
+    names = [name for name, tensor in a.tensors.items() if name.startswith("trunk.") and tensor.ndim > 1]
+    first, second = (np.concatenate([network.tensors[name] for name in names], None) for network in (a, b))
+    return bool(first @ second > RELATED * np.linalg.norm(first) * np.linalg.norm(second))

@@ -27,12 +27,12 @@ class ModelSpec(BaseModel):
     overlap: int = 32
     """Pixels that neighbouring tiles share, a multiple of the grid. Each drops the outer half."""
     precisions: tuple[Precision, ...] = ("fp32", "fp16", "bf16")
-    """Those that it is safe in. In place of any other it runs in fp32."""
+    """Those that it is safe in. In place of any other it runs in fp32. int16 is for the CPU's kernels to decide."""
     finish: Literal["hdanet", "none"] = "hdanet"
-    """`hdanet` skips flat regions and corrects the output, as `engine/finish.py` describes."""
+    """`hdanet` skips flat regions and corrects the output, as `engine/corrections.py` describes."""
     cost: float = 1
     """Arithmetic for each input pixel, as a multiple of HDANet's."""
-    bytes_per_pixel: int = 1200
+    bytes_per_pixel: int = 1300
     """Memory that a tile takes while it runs, for each of its input pixels."""
 
     def passes(self, scale: float) -> tuple[int, ...]:

@@ -13,13 +13,14 @@ from PIL import Image
 from torch import Tensor
 
 from hdanet.auto import sampling
-from hdanet.auto.estimator import AMOUNTS, Estimator
+from hdanet.auto.estimator import AMOUNTS
 from hdanet.auto.rule import Traits
 from hdanet.checkpoints import write_tensors
 from hdanet.folders import list_pictures
 from hdanet.training import screens
 from hdanet.training.crops import detailed
 from hdanet.training.degradations import to_image
+from hdanet.training.estimator import Estimator
 from hdanet.training.examples import Sources, make_example
 from hdanet.training.interfaces import SIDE, interface
 

@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor
 
-from hdanet.network import HDANet, with_scale
+from hdanet.checkpoints import Checkpoint
+from hdanet.network import HDANet
 from hdanet.training.jpeg import TO_YCC
 from hdanet.training.optimiser import Optimiser
 from hdanet.training.perceptual import Perceptual
@@ -60,7 +61,7 @@ def _initial(recipe: Recipe, start: HDANet | None) -> HDANet:
     for parameter in network.tail.parameters():  # so that a new network starts as nearest-neighbour, without noise
         torch.nn.init.zeros_(parameter)
     if start:
-        start = with_scale(start, recipe.scale) if start.scale > recipe.scale else start
+        start = Checkpoint.of(start).with_scale(recipe.scale).network() if start.scale > recipe.scale else start
         for part in ("head", "trunk", "tail") if start.scale == recipe.scale else ("head", "trunk"):
             network.get_submodule(part).load_state_dict(start.get_submodule(part).state_dict())
     return network

@@ -6,8 +6,9 @@ from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError, model_validator
 
+from hdanet.checkpoints import Config
 from hdanet.errors import InvalidOption
-from hdanet.network import Config, HDANet
+from hdanet.network import HDANet
 from hdanet.types import MODELS, Scale, ShippedModel
 
 CUDA_DEFAULTS = {"batch": 32, "pool": 1024, "refresh": 512}
@@ -85,7 +86,7 @@ class Recipe(BaseModel):
             defaults["minutes"] = self.minutes or 10.0
         if start and self.start:
             defaults |= {"scale": start.scale, "network": start.config}
-            defaults["model"] = _model_of(self.start)
+            defaults["model"] = model_of(self.start)
         given = {name: getattr(self, name) for name in self.model_fields_set if getattr(self, name) is not None}
         recipe = self.model_copy(update=defaults | given)
         if start and recipe.network != start.config:
@@ -99,7 +100,7 @@ class Recipe(BaseModel):
         # The rate was tuned from scratch at batch 32. Smaller batches are noisier; a trained network needs less.
         if not (start and self.start):
             share = 1.0
-        elif recipe.model in FINE_TUNED and recipe.model != _model_of(self.start):
+        elif recipe.model in FINE_TUNED and recipe.model != model_of(self.start):
             share = 0.8
         else:
             share = 0.4 if start.scale < recipe.scale else 0.1 if recipe.model == "clean" else 0.25
@@ -130,5 +131,5 @@ class Recipe(BaseModel):
         return 1 if self.start else min(1, max(0, (progress - 0.6) / 0.2))
 
 
-def _model_of(checkpoint: Path) -> ShippedModel:
+def model_of(checkpoint: Path) -> ShippedModel:
     return next((model for model in MODELS if checkpoint.name.startswith(model)), "clean")

@@ -18,7 +18,7 @@ from hdanet import checkpoints
 from hdanet.engine.cuda import find_gpu
 from hdanet.errors import HDANetError, InvalidOption, OutOfMemory, printable
 from hdanet.settings import EngineSettings
-from hdanet.training import stability, state
+from hdanet.training import exits, stability, state
 from hdanet.training.corpus import Corpus
 from hdanet.training.crops import detailed
 from hdanet.training.held_out import HeldOut
@@ -83,8 +83,10 @@ def train(
             faults.insert(0, f"it is worse than it began, with {last:.2f} dB on held-out pictures against {first:.2f}")
         if faults:
             target = _unused(target)
+        crops = min(exits.CROPS, journal.step * recipe.batch // 8)  # so that it stays a small part of a short run
+        say(exits.describe(result := exits.with_exit(learner.network, recipe.model, corpus.picture, crops)))
         _refuse_to_replace(target, overwrite)  # one may have come meanwhile; the state is kept for another try
-        checkpoints.save(learner.network, target)
+        checkpoints.save(result.network(), target)
         saved.unlink()
     return Outcome(target, journal.scores, held_out.bicubic, faults)
 

@@ -1,145 +1,191 @@
-"""`HDABlock.attend` as one kernel: norm, projections and both attentions, a window at a time, all in cache.
+"""`HDABlock.attend` for one cell: norm, projections and both attentions, a window at a time, all in cache.
 
-Scores are held transposed, a key to a row, so that softmax runs down the columns, 16 queries at once.
+Scores are held transposed, a key to a row, so that softmax runs down the columns, many queries at once.
+The norm bounds every pixel's length, and so those of all that is made from it: the scales for int16 are fixed.
 """
 
 import math
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike, NDArray
 
-from hdanet.engine.cpu.simd import (
-    LANES,
-    Box,
-    Floats,
-    Vector,
-    aligned,
-    exp2,
-    full,
-    kernel,
-    load,
-    maximum,
+from hdanet.checkpoints import Tensors
+from hdanet.engine.cpu.cells import CHANNELS, pixel
+from hdanet.engine.cpu.matrices import (
+    LENGTH,
+    Factors,
+    Panel,
+    Rows,
+    Transposed,
+    longest_column,
     multiply,
-    packed,
-    routine,
-    store,
-    total,
+    panel,
+    put,
+    put_two_rows,
+    transpose,
 )
-from hdanet.network import HDABlock
+from hdanet.engine.cpu.simd import LANES, Floats, aligned, exp2, full, load, maximum, routine, store, total
+from hdanet.smoothness import CELL
 
-Q, K, V, CHANNEL_Q, CHANNEL_K, CHANNEL_V = range(6)
+PIXELS, WIDTH = 256, 32  # of a window, and of a query, key or value
+QUERIES = 32  # whose scores are held at once
+EPSILON = 1e-5  # `nn.LayerNorm`'s
+NORMED = math.sqrt(CHANNELS)  # the length of a pixel after the norm
+PARTS = Q, K, V, CHANNEL_Q, CHANNEL_K, CHANNEL_V = range(6)
+SCORES, CHANNEL_SCORES, SPATIAL_OUT, CHANNEL_OUT = range(6, 10)
 
 
-class Attention:
-    def __init__(self, block: HDABlock) -> None:
-        """Folds the norm's gain and bias, both score scales, α and β into the weights."""
-        self.window, self.epsilon = block.window, block.norm.eps
-        self.pixels, self.channels, self.width = (
-            math.prod(block.window),
-            block.qkv.in_features,
-            block.qkv.out_features // 6,
+class Attentions(NamedTuple):
+    """Each field has an entry for each block."""
+
+    windows: NDArray[np.int64]
+    qkv: Factors
+    biases: Floats
+    project: Factors
+    channel_project: Floats
+    gains: Floats
+    """Of the products: the six `PARTS`, and the four that are named after them."""
+
+    @classmethod
+    def of(cls, blocks: list[tuple[tuple[int, int], Tensors]], dtype: DTypeLike) -> "Attentions":
+        """From each block's window and tensors."""
+        qkv, biases, project, channel_project, gains = map(np.stack, zip(*(_fold(t) for _, t in blocks), strict=True))
+        floats = (panel(array, np.float32) for array in (channel_project, gains))
+        windows = np.array([window for window, _ in blocks])
+        return cls(windows, panel(qkv, dtype), panel(biases, np.float32), panel(project, dtype), *floats)
+
+
+def _fold(block: Tensors) -> tuple[NDArray[Any], ...]:
+    """Folds the norm's gain and bias, both score scales, α and β into the weights, and scales them for int16."""
+    weights = (block["qkv.weight"] * block["norm.weight"]).reshape(len(PARTS), WIDTH, CHANNELS).mT.astype(np.float64)
+    biases = (block["qkv.weight"] @ block["norm.bias"] + block["qkv.bias"]).reshape(len(PARTS), WIDTH)
+    stretch = np.sqrt(np.linalg.eigvalsh(weights.mT @ weights)[:, -1].clip(1e-24))
+    units = (NORMED * stretch + np.linalg.norm(biases, axis=1)) / LENGTH  # what one unit of each part stands for
+    weight_units = longest_column(weights) / LENGTH
+    spatial, channel = block["project.weight"].T.reshape(2, WIDTH, CHANNELS)
+    spatial, channel = spatial * block["alpha"], channel * block["beta"]
+    spatial_unit = longest_column(spatial) / LENGTH
+    # Softmax only shares each row of this among the rows of the mixer, whose columns are thus no longer than these sums.
+    channel_unit = np.abs(channel).sum(0, np.float64).max().clip(1e-12) / LENGTH
+    gains = [
+        *(weight_units * NORMED / LENGTH / units),
+        units[Q] * units[K] / math.sqrt(WIDTH) / math.log(2),
+        units[CHANNEL_Q] * units[CHANNEL_K] / PIXELS / math.log(2),
+        units[V] * spatial_unit,
+        units[CHANNEL_V] * channel_unit,
+    ]
+    scaled = weights / weight_units[:, None, None], biases / units[:, None], spatial / spatial_unit
+    return *scaled, channel / channel_unit, np.array(gains)
+
+
+class Scratch(NamedTuple):
+    normed: Factors
+    parts: Factors
+    channel_parts: Floats
+    """Channel attention sums over a whole window, for which fixed scales leave too few bits. It is little work."""
+    scores: Floats
+    shares: Factors
+    small: Factors
+    """In turn the mixer, some queries, and what they attended to."""
+    change: Floats
+
+    @classmethod
+    def of(cls, dtype: DTypeLike) -> "Scratch":
+        return cls(
+            aligned(PIXELS, CHANNELS, dtype=dtype),
+            aligned(len(PARTS), PIXELS, WIDTH, dtype=dtype),
+            aligned(2, PIXELS, WIDTH),
+            aligned(PIXELS, QUERIES),
+            aligned(PIXELS, QUERIES, dtype=dtype),
+            aligned(WIDTH, CHANNELS, dtype=dtype),
+            aligned(PIXELS, CHANNELS),
         )
-        scales = np.ones((6, self.width), np.float32)
-        scales[Q], scales[CHANNEL_Q] = 1 / math.log(2) / math.sqrt(self.width), 1 / math.log(2) / self.pixels
-        self.qkv = packed((block.qkv.weight * block.norm.weight).T.numpy() * scales.ravel())
-        self.bias = block.qkv(block.norm.bias).numpy() * scales.ravel()
-        self.project = packed(block.projection().T.numpy())
-
-    def __call__(self, x: Floats, box: Box) -> None:
-        """x: (H, W, channels), changed in place inside top, bottom, left, right: multiples of the window."""
-        assert x.shape[2] == self.channels
-        pixels, channels, width = self.pixels, self.channels, self.width
-        scratch = (
-            aligned(pixels, channels),
-            aligned(6, pixels, width),
-            aligned(width, LANES),
-            aligned(max(pixels, width), LANES),
-            aligned(width, channels),
-            np.zeros((1, LANES), np.float32),
-        )
-        _attend(x, box, self.window, self.epsilon, self.qkv, self.bias, self.project, scratch)
 
 
 @routine
-def _normalise(x: Floats, at: int, epsilon: float, out: Floats, row: int) -> None:
-    channels = x.shape[2]
-    sums = squares = full(0.0)
-    for c in range(0, channels, LANES):
-        sums += load(x, at + c)
-    mean = total(sums) * np.float32(1 / channels)
-    for c in range(0, channels, LANES):
-        centred = load(x, at + c) - mean
-        squares += centred * centred
-    gain = np.float32(1) / np.sqrt(total(squares) * np.float32(1 / channels) + np.float32(epsilon))
-    for c in range(0, channels, LANES):
-        store(out, row * channels + c, (load(x, at + c) - mean) * gain)
+def _normalise(x: Floats, at: int, out: Factors, row: int) -> None:
+    a, b, c, d = load(x, at), load(x, at + LANES), load(x, at + 2 * LANES), load(x, at + 3 * LANES)
+    mean = total(a + b + (c + d)) * np.float32(1 / CHANNELS)
+    a, b, c, d = a - mean, b - mean, c - mean, d - mean
+    gain = np.float32(LENGTH) / np.sqrt(total(a * a + b * b + (c * c + d * d)) + np.float32(CHANNELS * EPSILON))
+    put(out, row * CHANNELS, a * gain, b * gain)
+    put(out, row * CHANNELS + 2 * LANES, c * gain, d * gain)
 
 
 @routine
-def _exponentiate(scores: Floats, rows: int) -> Vector:
-    """Softmax down each column, but for the last step: the result is what to multiply each column by."""
-    even, odd, sums = load(scores, 0), load(scores, 0), full(0.0)
-    for at in range(0, rows * LANES, 2 * LANES):
-        even, odd = maximum(even, load(scores, at)), maximum(odd, load(scores, at + LANES))
-    highest = maximum(even, odd)
-    for at in range(0, rows * LANES, LANES):
-        power = exp2(load(scores, at) - highest)
-        store(scores, at, power)
-        sums += power
-    return 1.0 / sums
+def _softmax(scores: Floats, rows: int, whole: float, out: Factors) -> None:
+    """Down each of 32 columns, in base 2, so that it sums to `whole`. `out` is a `Panel`, and may be `scores`."""
+    left, right = load(scores, 0), load(scores, LANES)
+    for at in range(0, rows * QUERIES, 2 * QUERIES):
+        left = maximum(left, maximum(load(scores, at), load(scores, at + QUERIES)))
+        right = maximum(right, maximum(load(scores, at + LANES), load(scores, at + QUERIES + LANES)))
+    left_sum = right_sum = full(0.0)
+    for at in range(0, rows * QUERIES, QUERIES):
+        a, b = exp2(load(scores, at) - left), exp2(load(scores, at + LANES) - right)
+        store(scores, at, a)
+        store(scores, at + LANES, b)
+        left_sum, right_sum = left_sum + a, right_sum + b
+    gains = whole / left_sum, whole / right_sum
+    for row in range(0, rows, 2):
+        for half in range(2):
+            at = row * QUERIES + half * LANES
+            upper, lower = load(scores, at) * gains[half], load(scores, at + QUERIES) * gains[half]
+            put_two_rows(Panel(out, 0, QUERIES), row, half * LANES, upper, lower)
 
 
-@kernel
-def _attend(
-    x: Floats,
-    box: Box,
-    window: tuple[int, int],
-    epsilon: float,
-    qkv: Floats,
-    bias: Floats,
-    project: Floats,
-    scratch: tuple[Floats, ...],
-) -> None:
-    rows, parts, panel, scores, mixer, zeros = scratch
-    _, pixels, width = parts.shape
-    channels, size, nothing = x.shape[2], pixels * width, (zeros, 0, 0, 0)
-    as_rows, as_panel, as_scores = (rows, 0, channels, LANES), (panel, 0, LANES, 0), (scores, 0, LANES, 0)
-    as_mixer = (mixer, 0, channels, LANES)
-    for top in range(box[0], box[1], window[0]):
-        for left in range(box[2], box[3], window[1]):
-            for i in range(window[0]):
-                for j in range(window[1]):
-                    _normalise(x, ((top + i) * x.shape[1] + left + j) * channels, epsilon, rows, i * window[1] + j)
-            for part in range(6):
-                weights = (qkv, part * width * channels, LANES, channels * LANES)
-                offsets, out = (bias, part * width, 0, LANES), (parts, part * size, width, LANES)
-                multiply((rows, 0, channels, 1), weights, offsets, out, pixels, channels, width)
+@routine
+def _attend_window(blocks: Attentions, block: int, scratch: Scratch) -> None:
+    """From `scratch.normed` to `scratch.change`."""
+    normed, parts, channel_parts, scores, shares, small, change = scratch
+    qkv, biases, gains, size = blocks.qkv[block], blocks.biases[block], blocks.gains[block], PIXELS * WIDTH
+    for part in range(6):
+        a, b = Rows(normed, 0, CHANNELS), Panel(qkv, part * CHANNELS * WIDTH, WIDTH)
+        gain, bias = gains[part], Rows(biases, part * WIDTH, 0)
+        if part == V:
+            multiply(a, b, gain, bias, Panel(parts, V * size, WIDTH), PIXELS, CHANNELS, WIDTH)
+        elif CHANNEL_Q <= part <= CHANNEL_K:
+            multiply(a, b, gain, bias, Rows(channel_parts, (part - CHANNEL_Q) * size, WIDTH), PIXELS, CHANNELS, WIDTH)
+        else:
+            multiply(a, b, gain, bias, Rows(parts, part * size, WIDTH), PIXELS, CHANNELS, WIDTH)
 
-            # Channel attention. Its weights join the projection first, so the pixels pass through one product only.
-            for first in range(0, width, LANES):
-                keys, queries = (parts, CHANNEL_K * size, 1, width), (parts, CHANNEL_Q * size + first, width, 0)
-                multiply(keys, queries, nothing, as_scores, width, pixels, LANES)
-                share = _exponentiate(scores, width)
-                for at in range(0, width * LANES, LANES):
-                    store(scores, at, load(scores, at) * share)
-                weights = (project, (width + first) * LANES, LANES, 2 * width * LANES)
-                so_far = as_mixer if first else nothing
-                multiply((scores, 0, LANES, 1), weights, so_far, as_mixer, width, LANES, channels)
-            multiply((parts, CHANNEL_V * size, width, 1), as_mixer, nothing, as_rows, pixels, width, channels)
+    # Channel attention. Its shares join the projection first, so the pixels pass through one product only.
+    keys, queries, table = (
+        Transposed(channel_parts, size, WIDTH),
+        Panel(channel_parts, 0, WIDTH),
+        Rows(scores, 0, QUERIES),
+    )
+    multiply(keys, queries, gains[CHANNEL_SCORES], None, table, WIDTH, PIXELS, WIDTH)
+    _softmax(scores, WIDTH, 1.0, scores)
+    mixer, values = Panel(small, 0, CHANNELS), Rows(parts, CHANNEL_V * size, WIDTH)
+    multiply(table, Panel(blocks.channel_project[block], 0, CHANNELS), 1.0, None, mixer, WIDTH, WIDTH, CHANNELS)
+    multiply(values, mixer, gains[CHANNEL_OUT], None, Rows(change, 0, CHANNELS), PIXELS, WIDTH, CHANNELS)
 
-            # Spatial attention, for 16 pixels at a time.
-            for first in range(0, pixels, LANES):
-                for n in range(LANES):
-                    for d in range(width):
-                        panel[d, n] = parts[Q, first + n, d]
-                multiply((parts, K * size, width, 1), as_panel, nothing, as_scores, pixels, width, LANES)
-                share = _exponentiate(scores, pixels)
-                multiply((parts, V * size, 1, width), as_scores, nothing, as_panel, width, pixels, LANES)
-                for at in range(0, width * LANES, LANES):
-                    store(panel, at, load(panel, at) * share)
-                out = (rows, first * channels, channels, LANES)
-                multiply((panel, 0, 1, LANES), (project, 0, LANES, 2 * width * LANES), out, out, LANES, width, channels)
+    # Spatial attention.
+    columns, project = Panel(small, 0, QUERIES), Panel(blocks.project[block], 0, CHANNELS)
+    for first in range(0, PIXELS, QUERIES):
+        for n in range(0, QUERIES, LANES):
+            target = Panel(small, n * 4 // small.itemsize, QUERIES)
+            transpose(Rows(parts, Q * size + (first + n) * WIDTH, WIDTH), target, WIDTH)
+        multiply(Rows(parts, K * size, WIDTH), columns, gains[SCORES], None, table, PIXELS, WIDTH, QUERIES)
+        _softmax(scores, PIXELS, LENGTH, shares)
+        weighted = Panel(shares, 0, QUERIES)
+        multiply(Transposed(parts, V * size, WIDTH), weighted, 1 / LENGTH, None, columns, WIDTH, PIXELS, QUERIES)
+        out = Rows(change, first * CHANNELS, CHANNELS)
+        multiply(Transposed(small, 0, QUERIES), project, gains[SPATIAL_OUT], out, out, QUERIES, WIDTH, CHANNELS)
 
-            for i in range(window[0]):
-                start, length = ((top + i) * x.shape[1] + left) * channels, window[1] * channels
-                for at in range(0, length, LANES):
-                    store(x, start + at, load(x, start + at) + load(rows, i * length + at))
+
+@routine
+def attend(x: Floats, blocks: Attentions, block: int, scratch: Scratch) -> None:
+    """Changes the cell in place."""
+    height, width = blocks.windows[block, 0], blocks.windows[block, 1]
+    for window in range(CELL * CELL // PIXELS):
+        corner = pixel(window * width // CELL * height, window * width % CELL)
+        for i in range(height):
+            for j in range(width):
+                _normalise(x, (corner + pixel(i - 1, j - 1)) * CHANNELS, scratch.normed, i * width + j)
+        _attend_window(blocks, block, scratch)
+        for i in range(height):
+            start, length = (corner + pixel(i - 1, -1)) * CHANNELS, width * CHANNELS
+            for at in range(0, length, LANES):
+                store(x, start + at, load(x, start + at) + load(scratch.change, i * length + at))

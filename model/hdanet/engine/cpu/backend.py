@@ -1,86 +1,93 @@
-"""HDANet on a CPU: its layers are swapped for stand-ins that share each tile's patches among the cores."""
+"""HDANet on a CPU, through the kernels of this package. It needs no torch."""
 
 import queue
-from collections.abc import Callable, Sequence
-from typing import cast
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
 
 import numpy as np
-import torch
-from torch import nn
 
-from hdanet.engine import finish
-from hdanet.engine.backend import Backend, BatchOutput, Network
-from hdanet.engine.cpu.layers import patched
-from hdanet.engine.cpu.patches import POOL, Patch, PatchPool
-from hdanet.network import HDANet
-from hdanet.threads import use_one_core
-from hdanet.types import Pixels
+from hdanet.checkpoints import Checkpoint
+from hdanet.engine.backend import Backend, Enlarged, Network, NotFinite
+from hdanet.engine.cpu import program
+from hdanet.models.catalogue import Source
+from hdanet.smoothness import CELL, roughness
+from hdanet.types import Pixels, Precision
+
+DTYPES = {"fp32": np.float32, "int16": np.int16}
+KEPT_CELLS = 64  # an idle engine keeps the memory for this many, 85 MB, since fresh pages slow a thumbnail by a third
 
 
-def has_bf16() -> bool:
-    return bool(torch.cpu._is_avx512_bf16_supported())
+class Prepared(NamedTuple):
+    weights: program.Weights
+    limit: float
+    """Cells that are less rough than this take the early exit."""
+
+
+class Workspace:
+    """One feeder's memory, kept from batch to batch."""
+
+    def __init__(self, threads: int) -> None:
+        self.scratch = {name: [program.Scratch.of(dtype) for _ in range(threads)] for name, dtype in DTYPES.items()}
+        self._features: program.Features | None = None
+
+    def features(self, cells: int) -> program.Features:
+        if not self._features or len(self._features.shallow) < cells:
+            self._features = None  # the old ones go first
+            self._features = program.Features.of(cells)
+        return self._features
+
+    def shrink(self) -> None:
+        if self._features and len(self._features.shallow) > KEPT_CELLS:
+            self._features = None
 
 
 class CpuBackend(Backend):
-    def __init__(self, cores: int, feeders: int) -> None:
-        # With a pool for each feeder, the operating system shares the cores between a large tile and a small one.
-        self._pools = [PatchPool(cores) for _ in range(feeders)]
-        self._idle_pools: queue.LifoQueue[PatchPool] = queue.LifoQueue()
-        for pool in self._pools:
-            self._idle_pools.put(pool)
+    def __init__(self, cores: int, feeders: int, early_exit: bool) -> None:
+        self._early_exit = early_exit
+        # Each feeder has threads of its own, so the operating system shares the cores between a large tile and a small.
+        self._helpers = ThreadPoolExecutor(feeders * cores, "hdanet-kernel")
+        self._workspaces = [Workspace(cores) for _ in range(feeders)]
+        self._idle: queue.LifoQueue[Workspace] = queue.LifoQueue()
+        for workspace in self._workspaces:
+            self._idle.put(workspace)
 
-    def takes(self, module: nn.Module) -> bool:
-        return isinstance(module, HDANet)
+    def takes(self, source: Source, precision: Precision) -> bool:
+        return isinstance(source, Checkpoint) and program.can_run(source) and precision in DTYPES
 
-    def start_feeder(self) -> None:
-        use_one_core()
+    def prepare(self, source: Source, precision: Precision) -> Any:
+        assert isinstance(source, Checkpoint)
+        limit = source.tensors.get("exit.limit") if self._early_exit else None
+        return Prepared(program.Weights.of(source, DTYPES[precision]), 0 if limit is None else limit.item())
 
-    def prepare(self, module: nn.Module, dtype: torch.dtype) -> nn.Module:
-        module.to(dtype=dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        if dtype == torch.float32:
-            from hdanet.engine.cpu.fused import fused  # Numba is slow to import, and a GPU has no use for it
-
-            _swap(module, lambda layer: fused(layer) or patched(layer))
-        else:
-            _swap(module, patched)
-        return module
-
-    def forward(self, network: Network, tiles: Sequence[Pixels]) -> BatchOutput:
-        layers = cast(HDANet, network.module)
-        small, scale, margin = torch.from_numpy(np.stack(tiles)), network.scale, finish.REACH
-        batch, height, width, channels = small.shape
-        result = np.empty((batch, height * scale, width * scale, channels), tiles[0].dtype)
-        image, large = finish.to_image(small), torch.from_numpy(result).permute(0, 3, 1, 2)
-
-        def complete(patch: Patch) -> None:
-            part = patch.of(image, margin)
-            levels, finite = finish.to_levels(
-                layers.assemble(patch.of(detail, margin), part), part, small, network.spec
-            )
-            if not finite:
-                raise finish.NotFinite
-            patch.of(large, 0, scale).copy_(patch.without(levels, margin, scale))
-
-        POOL.set(pool := self._idle_pools.get())
+    def forward(self, network: Network, tiles: Sequence[Pixels]) -> list[Enlarged]:
+        (weights, limit), (height, width, channels) = network.prepared, tiles[0].shape
+        leaving = np.zeros((len(tiles), height // CELL, width // CELL), bool)
+        if limit:
+            leaving[:] = [roughness(tile) < limit for tile in tiles]
+        result = np.empty((len(tiles), height * network.scale, width * network.scale, channels), tiles[0].dtype)
+        batch, workspace = program.Batch.of(np.stack(tiles), leaving, result), self._idle.get()
         try:
-            detail = layers.tail(layers.trunk(layers.shallow(image)))
-            pool.each_patch(image, complete)
+            features, (own, *others) = workspace.features(leaving.size), workspace.scratch[network.precision]
+            helpers = [
+                self._helpers.submit(program.run, weights, batch, features, s) for s in others[: leaving.size - 1]
+            ]
+            program.run(weights, batch, features, own)
+            for helper in helpers:
+                helper.result()
         finally:
-            self._idle_pools.put(pool)
-        return BatchOutput(list(result), 0)
+            self._idle.put(workspace)
+        if batch.counters[program.OVERFLOWS]:
+            raise NotFinite
+        return [
+            Enlarged(large, network.precision, left_early=cells) for large, cells in zip(result, leaving, strict=True)
+        ]
 
     def rest(self) -> None:
-        for pool in self._pools:
-            pool.rest()
+        for workspace in self._workspaces:
+            workspace.shrink()
 
     def close(self) -> None:
-        for pool in self._pools:
-            pool.close()
-
-
-def _swap(parent: nn.Module, stand_in: Callable[[nn.Module], nn.Module | None]) -> None:
-    for name, layer in parent.named_children():
-        if (other := stand_in(layer)) is None:
-            _swap(layer, stand_in)
-        else:
-            setattr(parent, name, other)
+        self._helpers.shutdown()
+        self._workspaces.clear()
+        self._idle = queue.LifoQueue()

@@ -1,52 +1,87 @@
-"""Stand-ins that run the network's own layers patch by patch: for any precision and any configuration."""
+"""The network's small layers, for one cell: the first convolution, and the 1×1 ones of the skips."""
 
-from torch import Tensor, nn
+from typing import NamedTuple
 
-from hdanet.engine.cpu.patches import POOL, Patch
-from hdanet.network import HDABlock, Skip
+import numpy as np
+from numpy.typing import DTypeLike
 
+from hdanet.engine.cpu.cells import CHANNELS, SIDE, pixel
+from hdanet.engine.cpu.matrices import LENGTH, Factors, Panel, Rows, longest_column, multiply, panel, quantise
+from hdanet.engine.cpu.simd import LANES, Floats, aligned, load, routine, store
+from hdanet.smoothness import CELL
 
-class PatchedConv(nn.Module):
-    def __init__(self, conv: nn.Conv2d) -> None:
-        super().__init__()
-        self.conv, self.weight = conv, conv.weight
-
-    def forward(self, x: Tensor) -> Tensor:
-        y, reach = POOL.get().features(x, self.conv.out_channels), self.conv.kernel_size[0] // 2
-        POOL.get().each_patch(x, lambda p: p.of(y).copy_(p.without(self.conv(p.of(x, reach)), reach)))
-        return y
+TAPS = 12  # a row of the head's filter: three RGB pixels, and a fourth with no weight to fill the product
 
 
-class PatchedBlock(nn.Module):
-    def __init__(self, block: HDABlock) -> None:
-        super().__init__()
-        self.block = block
+class Head(NamedTuple):
+    """Always fp32, so that a 16-bit picture enters with all its depth."""
 
-    def forward(self, x: Tensor) -> Tensor:
-        y, reach = POOL.get().features(x), self.block.reach
+    filters: Floats
+    bias: Floats
 
-        def work(patch: Patch) -> None:
-            local = patch.without(self.block.convolve(patch.of(x, reach)), reach)
-            patch.of(y).copy_(self.block.attend(local))
-
-        POOL.get().each_patch(x, work)
-        return y
+    @classmethod
+    def of(cls, weight: Floats, bias: Floats) -> "Head":
+        rows = np.pad(weight.transpose(2, 3, 1, 0), ((0, 0), (0, 1), (0, 0), (0, 0))).reshape(3, TAPS, CHANNELS)
+        return cls(panel(rows, np.float32), bias)
 
 
-class PatchedSkip(nn.Module):
-    def __init__(self, skip: Skip) -> None:
-        super().__init__()
-        self.skip = skip
+class Skips(NamedTuple):
+    weights: Factors
+    units: Floats
+    biases: Floats
 
-    def forward(self, deep: Tensor, shallow: Tensor) -> Tensor:
-        y = POOL.get().features(deep)
-        POOL.get().each_patch(deep, lambda p: p.of(y).copy_(self.skip(p.of(deep), p.of(shallow))))
-        return y
+    @classmethod
+    def of(cls, layers: list[tuple[Floats, Floats]], dtype: DTypeLike) -> "Skips":
+        weights = np.stack([weight[:, :, 0, 0].T for weight, _ in layers])
+        units = (longest_column(weights) / LENGTH).astype(np.float32)
+        return cls(panel(weights / units[:, None, None], dtype), units, np.stack([bias for _, bias in layers]))
 
 
-def patched(layer: nn.Module) -> nn.Module | None:
-    if isinstance(layer, HDABlock):
-        return PatchedBlock(layer)
-    if isinstance(layer, Skip):
-        return PatchedSkip(layer)
-    return PatchedConv(layer) if isinstance(layer, nn.Conv2d) else None
+class Scratch(NamedTuple):
+    centred: Floats
+    factor: Factors
+
+    @classmethod
+    def of(cls, dtype: DTypeLike) -> "Scratch":
+        return cls(aligned(SIDE, SIDE + 1, 3), aligned(CELL, CHANNELS, dtype=dtype))
+
+
+@routine
+def shallow(image: Floats, top: int, left: int, head: Head, y: Floats, scratch: Scratch) -> None:
+    """`HDANet.shallow`, for the cell of the image that has this corner."""
+    centred, (height, width, _) = scratch.centred, image.shape
+    for i in range(SIDE):
+        for j in range(SIDE):
+            inside = 0 <= top + i - 1 < height and 0 <= left + j - 1 < width
+            for c in range(3):
+                centred[i, j, c] = image[top + i - 1, left + j - 1, c] * (255 / 64) - 2 if inside else 0
+    for i in range(CELL):
+        out = Rows(y, pixel(i, 0) * CHANNELS, CHANNELS)
+        for c in range(0, CHANNELS, LANES):
+            for j in range(CELL):
+                store(y, out.start + j * CHANNELS + c, load(head.bias, c))
+        for row in range(3):
+            taps, filters = (
+                Rows(centred, (i + row) * (SIDE + 1) * 3, 3),
+                Panel(head.filters, row * TAPS * CHANNELS, CHANNELS),
+            )
+            multiply(taps, filters, 1.0, out, out, CELL, TAPS, CHANNELS)
+
+
+@routine
+def skip(deep: Floats, skips: Skips, layer: int, source: Floats, y: Floats, scratch: Scratch) -> None:
+    """`Skip`: y = source + conv(deep). y may be `source`."""
+    weights = Panel(skips.weights[layer], 0, CHANNELS)
+    for i in range(CELL):
+        start = pixel(i, 0) * CHANNELS
+        for at in range(0, CELL * CHANNELS, LANES):
+            store(y, start + at, load(source, start + at) + load(skips.biases, layer * CHANNELS + at % CHANNELS))
+        unit = skips.units[layer] * quantise(Rows(deep, start, CHANNELS), CELL, CHANNELS, scratch.factor)
+        out = Rows(y, start, CHANNELS)
+        multiply(Rows(scratch.factor, 0, CHANNELS), weights, unit, out, out, CELL, CHANNELS, CHANNELS)
+
+
+@routine
+def add(a: Floats, b: Floats, y: Floats) -> None:
+    for at in range(0, y.size, LANES):
+        store(y, at, load(a, at) + load(b, at))

@@ -6,51 +6,53 @@ output is Aᵀ[(G g Gᵀ) ⊙ (Bᵀ d B)]A, where d is the 6×6 square of input 
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
-from torch import nn
+from numpy.typing import DTypeLike
 
-from hdanet.engine.cpu.simd import (
-    LANES,
-    Box,
-    Floats,
-    Vector,
-    aligned,
-    exp2,
-    full,
-    kernel,
-    load,
-    multiply,
-    packed,
-    routine,
-    store,
-)
+from hdanet.engine.cpu.cells import CHANNELS, HIDDEN, SIDE, pixel
+from hdanet.engine.cpu.matrices import LENGTH, Factors, Panel, Rows, longest_column, multiply, panel, quantise
+from hdanet.engine.cpu.simd import LANES, Floats, Vector, aligned, exp2, load, minimum, routine, store
+from hdanet.smoothness import CELL
 
 G = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
-GROUP = 32  # squares that share one reading of the filters
+GROUP = 16  # squares that share one reading of the filters, and in int16 one scale
+ACROSS = CELL // 4
+STEP = GROUP * CHANNELS + LANES  # between two of the 36 matrices: the odd line keeps them in different cache sets
 
-Ending = tuple[Floats, bool, Floats]
-"""The bias, whether SiLU follows, and what to add last, which may be empty."""
+
+class Convolutions(NamedTuple):
+    """Each from `CHANNELS` to `HIDDEN` channels, or back."""
+
+    filters: Factors
+    units: Floats
+    """What one unit of each of the 36 filters stands for."""
+    biases: Floats
+
+    @classmethod
+    def of(cls, layers: list[tuple[Floats, Floats]], dtype: DTypeLike) -> "Convolutions":
+        """From weights and biases."""
+        filters, units = aligned(len(layers), 36, CHANNELS * HIDDEN, dtype=dtype), aligned(len(layers), 36)
+        biases, transform = aligned(len(layers), CHANNELS), np.kron(G, G).astype(np.float32)
+        for index, (weight, bias) in enumerate(layers):
+            outputs, inputs, _, _ = weight.shape
+            matrices = (transform @ weight.transpose(2, 3, 1, 0).reshape(9, -1)).reshape(36, inputs, outputs)
+            units[index], biases[index, :outputs] = longest_column(matrices) / LENGTH, bias
+            filters[index] = panel(matrices / units[index, :, None, None], dtype).reshape(36, -1)
+        return cls(filters, units, biases)
 
 
-class Winograd:
-    def __init__(self, conv: nn.Conv2d, silu: bool = False) -> None:
-        """The output's channels are padded with zeros to a multiple of 16."""
-        assert conv.bias is not None
-        spare = -conv.out_channels % LANES
-        weight = np.pad(conv.weight.numpy(), ((0, spare), (0, 0), (0, 0), (0, 0)))
-        self.filters = packed((G @ weight @ G.T).transpose(2, 3, 1, 0))
-        self.bias = np.pad(conv.bias.numpy(), (0, spare))
-        self.silu, self.inputs, self.outputs = silu, conv.in_channels, len(self.bias)
+class Scratch(NamedTuple):
+    squares: Floats
+    products: Floats
+    half: Floats
+    """A square that is transformed along one axis."""
+    factor: Factors
 
-    def __call__(self, x: Floats, y: Floats, box: Box, skip: Floats | None = None) -> None:
-        """y = conv(x) + skip, inside a box on the 32-pixel grid. Each is (H, W, channels)."""
-        assert (x.shape[2], y.shape) == (self.inputs, (*x.shape[:2], self.outputs))
-        assert skip is None or skip.shape == y.shape
-        # The odd line between two of the 36 matrices keeps them out of each other's cache sets.
-        squares, products = (aligned(36, GROUP * channels + LANES) for channels in (self.inputs, self.outputs))
-        scratch = squares, products, aligned(36, LANES), np.zeros((1, LANES), np.float32)
-        _convolve(x, self.filters, (self.bias, self.silu, y[:0] if skip is None else skip), y, box, scratch)
+    @classmethod
+    def of(cls, dtype: DTypeLike) -> "Scratch":
+        return cls(aligned(36, STEP), aligned(36, STEP), aligned(36, LANES), aligned(GROUP, CHANNELS, dtype=dtype))
 
 
 @routine
@@ -83,66 +85,64 @@ def _six(x: Floats, at: int, step: int) -> tuple[Vector, ...]:
 
 
 @routine
-def _transform_input(x: Floats, top: int, left: int, squares: Floats, at: int, half: Floats) -> None:
-    """Bᵀ d B, with zeros outside x."""
-    height, width, channels = x.shape
-    zero, step = full(0.0), squares.shape[1]
+def _transform_input(x: Floats, corner: int, squares: Floats, at: int, half: Floats) -> None:
+    """Bᵀ d B."""
+    channels = x.shape[2]
     for c in range(0, channels, LANES):
         for i in range(6):
-            if 0 <= top + i - 1 < height:
-                p = ((top + i - 1) * width + left) * channels + c
-                d0 = load(x, p - channels) if left else zero
-                d1, d2, d3, d4 = load(x, p), load(x, p + channels), load(x, p + 2 * channels), load(x, p + 3 * channels)
-                d5 = load(x, p + 4 * channels) if left + 4 < width else zero
-            else:
-                d0 = d1 = d2 = d3 = d4 = d5 = zero
+            d0, d1, d2, d3, d4, d5 = _six(x, (corner + i * SIDE) * channels + c, channels)
             _times_b(d0, d1, d2, d3, d4, d5, half, 6 * i * LANES, LANES)
         for j in range(6):
             d0, d1, d2, d3, d4, d5 = _six(half, j * LANES, 6 * LANES)
-            _times_b(d0, d1, d2, d3, d4, d5, squares, j * step + at + c, 6 * step)
+            _times_b(d0, d1, d2, d3, d4, d5, squares, j * STEP + at + c, 6 * STEP)
 
 
 @routine
-def _transform_output(products: Floats, at: int, ending: Ending, y: Floats, top: int, left: int, half: Floats) -> None:
+def _transform_output(
+    products: Floats, at: int, bias: Floats, silu: bool, skip: Floats, y: Floats, corner: int, half: Floats
+) -> None:
     """Aᵀ m A, the bias, and what follows."""
-    bias, silu, skip = ending
-    _, width, channels = y.shape
-    step = products.shape[1]
+    channels = y.shape[2]
     for c in range(0, channels, LANES):
         for j in range(6):
-            column = _times_a(products, j * step + at + c, 6 * step)
+            column = _times_a(products, j * STEP + at + c, 6 * STEP)
             for i in range(4):
                 store(half, (6 * i + j) * LANES, column[i])
         for i in range(4):
             row = _times_a(half, 6 * i * LANES, LANES)
             for j in range(4):
-                p, value = ((top + i) * width + left + j) * channels + c, row[j] + load(bias, c)
+                p, value = (corner + i * SIDE + j) * channels + c, row[j] + load(bias, c)
                 if silu:
-                    value = value / (1.0 + exp2(value * (-1 / math.log(2))))
-                if len(skip):
+                    value = value / (1.0 + exp2(minimum(60.0, value * (-1 / math.log(2)))))
+                if channels == CHANNELS:
                     value += load(skip, p)
                 store(y, p, value)
 
 
-@kernel
-def _convolve(x: Floats, filters: Floats, ending: Ending, y: Floats, box: Box, scratch: tuple[Floats, ...]) -> None:
-    squares, products, half, zeros = scratch
-    top, bottom, left, right = box
-    inputs, outputs, across = x.shape[2], y.shape[2], (right - left) // 4
-    for first in range(0, (bottom - top) // 4 * across, GROUP):
+@routine
+def convolve(
+    x: Floats, layers: Convolutions, layer: int, silu: bool, skip: Floats, y: Floats, scratch: Scratch
+) -> None:
+    """y = conv(x) for one cell, whose halo is filled. If y has `CHANNELS`, `skip` is added, and may be y itself."""
+    squares, products, half, factor = scratch
+    filters, bias = layers.filters[layer], layers.biases[layer]
+    for first in range(0, ACROSS * ACROSS, GROUP):
         for n in range(GROUP):
-            i, j = divmod(first + n, across)
-            _transform_input(x, top + 4 * i, left + 4 * j, squares, n * inputs, half)
+            top, left = divmod(first + n, ACROSS)
+            _transform_input(x, pixel(4 * top - 1, 4 * left - 1), squares, n * CHANNELS, half)
         for k in range(36):
-            multiply(
-                (squares, k * squares.shape[1], inputs, 1),
-                (filters, k * inputs * outputs, LANES, inputs * LANES),
-                (zeros, 0, 0, 0),
-                (products, k * products.shape[1], outputs, LANES),
-                GROUP,
-                inputs,
-                outputs,
+            source, a, out = (
+                Rows(squares, k * STEP, CHANNELS),
+                Rows(factor, 0, CHANNELS),
+                Rows(products, k * STEP, CHANNELS),
             )
+            unit, start = layers.units[layer, k], k * CHANNELS * HIDDEN
+            if x.shape[2] == CHANNELS:
+                unit *= quantise(source, GROUP, CHANNELS, factor)
+                multiply(a, Panel(filters, start, HIDDEN), unit, None, out, GROUP, CHANNELS, HIDDEN)
+            else:
+                unit *= quantise(source, GROUP, HIDDEN, factor)
+                multiply(a, Panel(filters, start, CHANNELS), unit, None, out, GROUP, HIDDEN, CHANNELS)
         for n in range(GROUP):
-            i, j = divmod(first + n, across)
-            _transform_output(products, n * outputs, ending, y, top + 4 * i, left + 4 * j, half)
+            top, left = divmod(first + n, ACROSS)
+            _transform_output(products, n * CHANNELS, bias, silu, skip, y, pixel(4 * top, 4 * left), half)
