@@ -8,7 +8,7 @@ services:
     build:
       target: worker-nvidia
       args:
-        TORCH_BACKEND: ""
+        TORCH_BACKEND: ${TORCH_CUDA_BACKEND:-}
     environment:
       HDANET_DEVICE: ${HDANET_DEVICE:-cuda}
     deploy:

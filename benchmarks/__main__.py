@@ -6,7 +6,7 @@ from pathlib import Path
 
 import torch
 
-from benchmarks import auto, custom, encoders, interfaces, networks, quality, rivals, sizes
+from benchmarks import auto, custom, encoders, gpu, host, interfaces, networks, quality, rivals, sizes
 from benchmarks.inputs import Inputs
 from hdanet.library import shared_engine
 
@@ -16,7 +16,7 @@ PARTS = {
         *(networks.engine, rivals.rivals, networks.floor, networks.waste, quality.quality),
         *(interfaces.local, interfaces.http, interfaces.content, interfaces.latency, interfaces.growth),
         *(auto.auto, auto.choosing, custom.custom, encoders.encoders, encoders.readers),
-        *(sizes.sizes, sizes.scales),
+        *(sizes.sizes, sizes.scales, host.host, gpu.gpu),
     )
 }
 
@@ -33,6 +33,8 @@ parser.add_argument("--seed", type=int, default=0, help="chooses the photographs
 args = parser.parse_args()
 if unknown := set(args.parts) - set(PARTS):
     parser.error(f"there is no part named {', '.join(unknown)}")
+if args.parts == ["gpu"]:  # it makes its own pictures
+    raise SystemExit(gpu.gpu())
 if not (args.sets / "Urban100").is_dir():
     parser.error(f"{args.sets / 'Urban100'} must be a folder of photographs, at least 512 pixels on each side")
 

@@ -41,13 +41,17 @@ def tuned(network):
 
 
 def upscale(network, image, scale):
+    return Image.fromarray(enlarge(network, np.asarray(image), scale))
+
+
+def enlarge(network, pixels, scale):
     """The tiles do not overlap, which flatters the rival: a user would have to hide their seams."""
-    pixels, side = np.asarray(image), TILE if plain.DEVICE == "cpu" else max(image.size)
-    large = np.empty((image.height * scale, image.width * scale, 3), np.uint8)
-    for y, x in product(range(0, image.height, side), range(0, image.width, side)):
+    (height, width, _), side = pixels.shape, TILE if plain.DEVICE == "cpu" else max(pixels.shape)
+    large = np.empty((height * scale, width * scale, 3), np.uint8)
+    for y, x in product(range(0, height, side), range(0, width, side)):
         tile = plain.enlarge(network, pixels[y : y + side, x : x + side], scale, 1, HALF or torch.float32)
         large[y * scale : (y + side) * scale, x * scale : (x + side) * scale] = tile
-    return Image.fromarray(large)
+    return large
 
 
 def rivals(inputs):

@@ -1,19 +1,21 @@
 """The command's entry point."""
 
+import os
 import sys
 from importlib.metadata import version
 from typing import Annotated
 
 import typer
 
-from hdanet.errors import HDANetError
-from hdanet_cli.commands import evaluate, gateway, models, serve, train, upscale, worker
+from hdanet.errors import DeviceLost, HDANetError
+from hdanet_cli.commands import check, evaluate, gateway, models, serve, train, upscale, worker
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
     serve.serve,
     upscale.upscale,
     models.models,
+    check.check,
     gateway.gateway,
     worker.worker,
     evaluate.evaluate,
@@ -38,5 +40,8 @@ def _options(
 def main() -> None:
     try:
         app(prog_name="hdanet")
+    except DeviceLost as error:  # an ordinary exit would wait for the thread that hangs on the GPU
+        print(f"hdanet: {error}", file=sys.stderr, flush=True)
+        os._exit(1)
     except HDANetError as error:
         sys.exit(f"hdanet: {error}")

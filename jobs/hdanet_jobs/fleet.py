@@ -46,6 +46,8 @@ class WorkerReport(BaseModel):
     models: list[ModelSpec] = []
     trouble: str = ""
     """Why it takes no jobs at present."""
+    warning: str = ""
+    """Why it is slower than its machine could be."""
 
 
 @dataclass(frozen=True)

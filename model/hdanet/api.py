@@ -33,7 +33,9 @@ class Metrics(BaseModel):
     decode_seconds: float
     auto_seconds: float = Field(default=0, description="The part of `decode_seconds` that went to choosing a model.")
     inference_seconds: float = Field(description="Spent waiting for the network, other jobs' turns included.")
-    gpu_seconds: float = Field(description="The job's share, by pixels, of its batches' GPU time; 0 on a CPU.")
+    gpu_seconds: float = Field(
+        description="The job's share of the time that its batches held the GPU's streams; 0 on a CPU."
+    )
     encode_seconds: float
     megapixels_per_second: float = Field(description="Input megapixels over the time from start to stored result.")
     tiles: int

@@ -19,6 +19,10 @@ class UnusableModel(ConfigurationError):
     code = "model_unavailable"
 
 
+class UnusableGpu(ConfigurationError):
+    """There is a GPU, but torch cannot use it, or it gives wrong results. Starting again would not help."""
+
+
 class InputError(HDANetError):
     """The fault lies in the image or its options, so trying again cannot help."""
 
@@ -71,7 +75,7 @@ class OutOfMemory(HDANetError):
 
 
 class DeviceLost(HDANetError):
-    """The CUDA context is broken, and only a new process can use the GPU again."""
+    """The CUDA context is broken or hangs, and only a new process can use the GPU again."""
 
     code = "device_lost"
 

@@ -10,7 +10,7 @@ from hdanet.images.alpha import flatten_on_white
 from hdanet.images.colour import to_grey_or_rgb
 from hdanet.images.orientation import turn_upright
 from hdanet.images.readers import probe, read
-from hdanet.images.samples import with_bits, with_colours
+from hdanet.samples import with_bits, with_colours
 from hdanet.settings import Limits
 
 # Some are of formats that cannot be read: whoever saved such a file takes it for a picture, and must hear of it.

@@ -1,26 +1,15 @@
 """What this process may use of the machine, within a container's limits."""
 
-import ctypes
 import math
 import os
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import psutil
 
 
-def has_gpu() -> bool:
-    """Without a driver, NVIDIA's or AMD's, it saves the seconds that torch takes to import."""
-    try:
-        ctypes.CDLL("libcuda.so.1")
-    except OSError:
-        if not Path("/dev/kfd").exists():
-            return False
-    import torch
-
-    return torch.cuda.is_available()
-
-
+@cache
 def usable_cores() -> int:
     """What `OMP_NUM_THREADS` says, or else the physical cores that this process may run on."""
     cores = psutil.cpu_count(logical=False) or os.cpu_count() or 1

@@ -44,7 +44,7 @@ class HDABlock(nn.Module):
 
     def __init__(self, config: Config, window: tuple[int, int]) -> None:
         super().__init__()
-        self.window = window
+        self.window, self.folded = window, False
         self.conv1 = conv(config.channels, config.hidden)
         self.conv2 = conv(config.hidden, config.channels, config.second_kernel)
         self.domains = [(spatial_attention, "alpha")] * config.spatial + [(channel_attention, "beta")] * config.channel
@@ -73,8 +73,16 @@ class HDABlock(nn.Module):
 
     def projection(self) -> Tensor:
         """α P_s(spatial) + β P_c(channel), as the weights of one product."""
+        if self.folded:
+            return self.project.weight
         width = self.project.in_features // len(self.domains)
         return self.project.weight * torch.cat([getattr(self, gain).expand(width) for _, gain in self.domains])
+
+    def fold(self) -> None:
+        """For inference: works `projection` out once. The block can then no longer be trained or saved."""
+        if self.domains:
+            self.project.weight.copy_(self.projection())
+            self.folded = True
 
 
 class Skip(nn.Conv2d):

@@ -48,7 +48,7 @@ class EngineSettings(EnvironmentSettings):
     device: Annotated[str, AfterValidator(_check_device)] = "auto"
     """`auto` takes the first GPU if there is one."""
     precision: Literal["auto", Precision] = "auto"
-    """`auto` is fp16 on a GPU, int16 on a processor with AVX2, and otherwise fp32. Naming fp32 also bars the early exit."""
+    """`auto` is fp16 on a GPU, int16 on a processor with AVX2, and otherwise fp32. Naming fp32 bars the early exit."""
     weights_dir: Path | None = None
     """A folder of checkpoints named like `photo-x4.safetensors`, which replace the shipped ones of the same name."""
     models_dir: Path | None = None
@@ -60,4 +60,4 @@ class EngineSettings(EnvironmentSettings):
     threads: PositiveInt | None = None
     """Threads for the network on a CPU. Unset: one for each core, within a container's CPU limit."""
     compile: bool = True
-    """A GPU worker compiles the network in the background, and changes over if the result agrees and is faster."""
+    """A GPU worker compiles the network as it starts, and keeps that if it agrees and is faster. So does training."""

@@ -1,11 +1,11 @@
-"""Which cells of a tile are smooth enough to leave the network early. The input alone decides, before any layer runs."""
+"""Which cells of a tile are smooth enough to leave the network early. The input alone decides."""
 
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hdanet.images.samples import peak
+from hdanet.samples import peak
 from hdanet.types import Pixels
 
 CELL = 32  # the side of a cell: no attention window crosses its border

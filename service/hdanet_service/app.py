@@ -50,7 +50,9 @@ async def livez() -> Health:
 )
 async def readyz(request: Request) -> Readiness:
     """Redis and the store take writes, and a warmed worker has reported. A 503 gives every reason why not."""
-    return Readiness(status="ok", workers=await asyncio.to_thread(request.app.state.gateway.check_ready))
+    fleet = await asyncio.to_thread(request.app.state.gateway.check_ready)
+    warnings = {worker.trouble or worker.warning for worker in fleet.workers} - {""}
+    return Readiness(status="ok", workers=fleet.ready_workers, warnings=sorted(warnings))
 
 
 @operations.get(

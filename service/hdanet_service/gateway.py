@@ -17,6 +17,7 @@ from hdanet.images.formats import FORMATS, media_type
 from hdanet.models import SHIPPED, ModelSpec, find_model
 from hdanet.settings import Limits
 from hdanet_jobs.errors import KeyReused, QueueFull, RedisAway, StoreAway
+from hdanet_jobs.fleet import Fleet
 from hdanet_jobs.janitor import Janitor
 from hdanet_jobs.ledger import Bounds, Ledger
 from hdanet_jobs.record import Order, Record, upload_file
@@ -162,8 +163,8 @@ class Gateway:
     def delete(self, job_id: str, owner: str) -> None:
         self._janitor.discard(self.ledger.delete(job_id, owner))
 
-    def check_ready(self) -> int:
-        """Gives the number of workers, or raises with every reason why a new job would not run now."""
+    def check_ready(self) -> Fleet:
+        """Raises with every reason why a new job would not run now."""
         reasons: dict[str, str] = {}
         fleet = None
         try:
@@ -178,7 +179,7 @@ class Gateway:
             reasons["no_worker"] = f"No worker can work: {workers[0].trouble}" if workers else "No worker is ready."
         if reasons or not fleet:
             raise Refusal(next(iter(reasons)), " ".join(reasons.values()))
-        return fleet.ready_workers
+        return fleet
 
     def _store_trouble(self) -> str:
         """Anyone may ask, and on S3 each check is a paid request, so an answer stands for a second."""

@@ -64,3 +64,4 @@ class Health(BaseModel):
 
 class Readiness(Health):
     workers: int = Field(description="Warmed workers that are taking jobs.", examples=[1])
+    warnings: list[str] = Field(description="Why a worker takes no jobs, or does not use its GPU.", examples=[[]])

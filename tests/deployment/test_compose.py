@@ -79,6 +79,8 @@ def test_the_nvidia_addition_gives_each_gpu_a_cuda_worker(compose, tmp_path, mon
     plain, worker = (compose(dotenv)["services"]["worker"] for dotenv in ("TORCH_BACKEND=cpu", line))
     assert plain["build"]["args"] == {"TORCH_BACKEND": "cpu", "WORKER_EXTRA": ""}
     assert worker["build"]["args"] == {"TORCH_BACKEND": "", "WORKER_EXTRA": ""}
+    older = compose(line + "\nTORCH_CUDA_BACKEND=cu126")["services"]["worker"]
+    assert older["build"]["args"]["TORCH_BACKEND"] == "cu126"
     assert f" AS {worker['build']['target']}\n" in DOCKERFILE
     assert load(EngineSettings, worker, monkeypatch).device == "cuda"
     assert worker["deploy"]["resources"]["reservations"]["devices"][0]["capabilities"] == ["gpu"]

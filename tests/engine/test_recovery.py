@@ -1,7 +1,11 @@
+import time
+from unittest.mock import Mock
+
 import pytest
 import torch
 
 from hdanet import checkpoints
+from hdanet.engine import runner
 from hdanet.errors import HDANetError, OutOfMemory
 from tests.engine.samples import enlarged, gap, texture
 
@@ -20,7 +24,15 @@ def limit_memory(engine, most_pixels, error):
     return attempts
 
 
-@pytest.mark.parametrize("error", [torch.OutOfMemoryError(), MemoryError(), RuntimeError("CUBLAS_STATUS_ALLOC_FAILED")])
+@pytest.mark.parametrize(
+    "error",
+    [
+        torch.OutOfMemoryError(),
+        MemoryError(),
+        RuntimeError("CUBLAS_STATUS_ALLOC_FAILED"),
+        RuntimeError("GET was unable to find an engine to execute this computation"),
+    ],
+)
 def test_short_of_memory_the_batch_shrinks_and_then_the_tile(make_engine, error):
     engine, pixels = make_engine(tile=128), texture(128, 32 + 96 * 2)
     attempts = limit_memory(engine, 96 * 128, error)
@@ -28,6 +40,18 @@ def test_short_of_memory_the_batch_shrinks_and_then_the_tile(make_engine, error)
     assert attempts[:2] == [(2, 128 * 128), (1, 128 * 128)]
     assert attempts[2][1] < 128 * 128
     assert difference.mean((0, 2)).max() < 0.5
+
+
+def test_a_size_that_did_not_fit_is_not_tried_again_for_a_while(make_engine, monkeypatch):
+    attempts = limit_memory(engine := make_engine(), 128 * 128, MemoryError())
+    enlarged(engine, pixels := texture(192, 192))
+    attempts.clear()
+    enlarged(engine, pixels)
+    assert max(count * area for count, area in attempts) <= 128 * 128
+    monkeypatch.setattr(runner, "time", Mock(monotonic=lambda: time.monotonic() + runner.SHORTAGE_SECONDS))
+    attempts.clear()
+    enlarged(engine, pixels)
+    assert attempts[0] == (1, 192 * 192)
 
 
 def test_without_memory_for_the_smallest_tile_the_job_fails_and_the_engine_goes_on(make_engine):

@@ -12,7 +12,7 @@ import tifffile
 from PIL import Image, ImageOps, ImageSequence
 
 from hdanet.errors import UnsuitableFormat
-from hdanet.images.samples import dilated
+from hdanet.samples import dilated
 from hdanet.tally import Tally
 from tests.images.support import (
     FORMATS,

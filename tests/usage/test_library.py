@@ -43,8 +43,9 @@ def enlarge_noise():
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-def test_a_forked_child_can_enlarge_too():
+def test_a_forked_child_can_enlarge_too(monkeypatch):
     enlarge_noise()
+    monkeypatch.setenv("HDANET_DEVICE", "cpu")  # CUDA does not survive a fork
     child = multiprocessing.get_context("fork").Process(target=enlarge_noise, daemon=True)
     child.start()
     child.join(60)

@@ -55,6 +55,7 @@ class Keeper:
                     running=sum(attempt.started is not None for attempt in attempts.values()),
                     models=engine.catalogue.all(),
                     trouble=self.trouble,
+                    warning=engine.runner.passed_over,
                 )
             # 1 is kept for a result that can be fetched.
             work = {
@@ -66,6 +67,10 @@ class Keeper:
             if self._health_file:
                 with suppress(OSError):  # The health check then fails, which says it.
                     self._health_file.touch() if state and not self.trouble else self._health_file.unlink()
+
+    def report_unfit(self, trouble: str) -> None:
+        state = WorkerReport(device="cuda", gpu_memory_bytes=0, running=0, trouble=trouble)
+        self._ledger.report(self._name, state, {}, Counts())
 
     def pause(self, error: StoreAway) -> None:
         """The wrong store passes every check, so only the next job can tell whether that has been put right."""

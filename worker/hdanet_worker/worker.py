@@ -6,7 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, NoReturn, TypeVar
 
 import rq
 from structlog.contextvars import bound_contextvars
@@ -75,6 +75,11 @@ class Worker:
         if self.lifecycle.fault:
             raise self.lifecycle.fault
 
+    def stand_by(self, trouble: str) -> NoReturn:
+        """Takes no job, and keeps the cause before `/readyz`, which a worker that exits and restarts could not."""
+        repeat(lambda: self.keeper.report_unfit(trouble), 0.5, threading.Event()).join()
+        raise AssertionError
+
     def _drain(self, listeners: list[threading.Thread]) -> None:
         self.lifecycle.advance(State.DRAINING)
         log.info("draining", jobs=len(self.keeper.attempts))
@@ -95,6 +100,10 @@ class Worker:
         log.info("worker stopped")
 
     def report(self) -> None:
+        try:
+            self._engine.check_alive()
+        except DeviceLost as error:
+            self.lifecycle.abort(error)
         self.keeper.report(self._engine if self.lifecycle.state == State.SERVING else None)
         for attempt in self.keeper.attempts.copy():
             if attempt.overdue_seconds > STUCK_SECONDS and not self.lifecycle.fault:

@@ -10,7 +10,7 @@ def worker() -> None:
     import os
     import signal
 
-    from hdanet.errors import HDANetError, printable
+    from hdanet.errors import HDANetError, UnusableGpu, printable
     from hdanet.settings import EngineSettings
     from hdanet_jobs.logs import log
     from hdanet_worker.settings import WorkerSettings
@@ -24,8 +24,17 @@ def worker() -> None:
     gc.disable()  # What torch and Numba load is never garbage, and each search through it would stall every job.
     from hdanet.engine import Engine
 
-    engine = Engine(engine_settings, worker.keeper.count_batch)
-    engine.warm()
+    try:
+        engine = Engine(engine_settings, worker.keeper.count_batch)
+        engine.warm()
+        if engine.runner.gpu:
+            from hdanet.engine.checking import vouch_for
+
+            vouch_for(engine)
+    except UnusableGpu as error:
+        log.error("GPU unusable", detail=str(error))
+        gc.enable()
+        worker.stand_by(str(error))
     engine.catalogue.all()
     for path, reason in engine.catalogue.passed_over.items():
         log.warning("model passed over", file=printable(path.name), reason=reason)

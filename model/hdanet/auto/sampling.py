@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from hdanet.images.samples import peak
+from hdanet.samples import peak
 from hdanet.types import Pixels
 
 SIDE = 32

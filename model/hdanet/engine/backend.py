@@ -46,6 +46,10 @@ class Backend(ABC):
     def forward(self, network: Network, tiles: Sequence[Pixels]) -> list[Enlarged]:
         """One attempt. Raises `NotFinite` after an overflow."""
 
+    def describe(self) -> dict[str, str]:
+        """For people: the device, its driver, and what runs attention."""
+        return {}
+
     def memory_bytes(self) -> int:
         """What it holds on a GPU."""
         return 0
@@ -56,8 +60,8 @@ class Backend(ABC):
     def rest(self) -> None:  # noqa: B027 (optional)
         """No feeder has work: give back what was kept for the next batch."""
 
-    def warmed(self) -> None:  # noqa: B027 (optional)
-        """Start what only a long-lived process gains from."""
+    def tune(self) -> None:  # noqa: B027 (optional)
+        """What only a long-lived process gains from. It holds for the networks that are prepared afterwards."""
 
     def close(self) -> None:  # noqa: B027 (optional)
-        """End its threads and processes."""
+        """End its threads."""

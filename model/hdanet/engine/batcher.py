@@ -1,6 +1,7 @@
 """Tiles of all jobs, batched together and taken in turn, so that a small job never waits behind a large one."""
 
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Hashable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -8,6 +9,7 @@ from dataclasses import dataclass, field
 
 from hdanet.engine.backend import Enlarged
 from hdanet.engine.runner import Runner
+from hdanet.errors import DeviceLost
 from hdanet.models import Variant
 from hdanet.types import Pixels
 
@@ -33,6 +35,7 @@ class Batcher:
         self._runner, self._on_batch = runner, on_batch
         self._waiting: dict[Hashable, deque[Request]] = {}  # by job, the one whose turn it is first
         self._lock = threading.Lock()
+        self._started: dict[int, float] = {}  # when each running batch began, by its thread
         self._idle_feeders = sorted(runner.feeders)
         self._threads = ThreadPoolExecutor(len(runner.feeders), "hdanet-feeder", runner.backend.start_feeder)
 
@@ -46,13 +49,23 @@ class Batcher:
         with self._lock:
             self._waiting.pop(job, None)
 
+    def check_alive(self) -> None:
+        """Nothing can interrupt a batch that hangs in the driver."""
+        if self._is_hung():
+            raise DeviceLost(
+                f"The GPU has not ended a batch in {self._runner.patience:g} s, and the process must be restarted"
+            )
+
+    def _is_hung(self) -> bool:
+        return any(time.monotonic() - started > self._runner.patience for started in self._started.copy().values())
+
     def close(self) -> None:
         with self._lock:
             for requests in self._waiting.values():
                 for request in requests:
                     request.future.cancel()
             self._waiting.clear()
-        self._threads.shutdown()
+        self._threads.shutdown(wait=not self._is_hung())
 
     def _dispatch(self) -> None:
         for largest in sorted(self._idle_feeders):
@@ -81,6 +94,7 @@ class Batcher:
         return next((request for request in self._waiting[job] if request.kind == first.kind), None)
 
     def _run(self, feeder: float, batch: list[Request]) -> None:
+        self._started[threading.get_ident()] = time.monotonic()
         try:
             output = self._runner.run(batch[0].variant, [request.pixels for request in batch])
             if self._on_batch:
@@ -90,6 +104,7 @@ class Batcher:
         except Exception as error:
             for request in batch:
                 request.future.set_exception(error)
+        del self._started[threading.get_ident()]
         with self._lock:
             self._idle_feeders.append(feeder)
             self._dispatch()

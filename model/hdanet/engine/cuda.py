@@ -1,59 +1,81 @@
 """The GPU's backend, for any network: fp16, channels-last, and levels rather than floats through pinned memory."""
 
+import math
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from hdanet.engine import finish
+from hdanet import checkpoints
+from hdanet.engine import compiling, finish
 from hdanet.engine.backend import Backend, Enlarged, Network, NotFinite
-from hdanet.engine.compiling import Compiler
 from hdanet.engine.modules import DTYPES, as_module
-from hdanet.errors import ConfigurationError, DeviceLost
+from hdanet.errors import DeviceLost
+from hdanet.gpu import driver_cuda_version
 from hdanet.models.catalogue import Source
 from hdanet.network import HDANet
-from hdanet.settings import EngineSettings
 from hdanet.types import Pixels, Precision
 
-
-def find_gpu(name: str) -> torch.device:
-    index, found = int(name.partition(":")[2] or 0), torch.cuda.device_count() if torch.cuda.is_available() else 0
-    if index >= found:
-        build = "" if torch.version.cuda else f" (torch {torch.__version__} is built without CUDA)"
-        raise ConfigurationError(f"HDANET_DEVICE is {name}, but PyTorch finds {found} CUDA devices{build}")
-    return torch.device("cuda", index)
+# Not cuDNN's, which torch prefers on an H100: it builds a plan for each new shape and thread, and all jobs would wait.
+ATTENTION = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
-def pinned(shape: Sequence[int], dtype: torch.dtype) -> Tensor:
-    return torch.empty(shape, dtype=dtype, pin_memory=True)
+def pinned(size: int) -> Tensor:
+    return torch.empty(size, dtype=torch.uint8, pin_memory=True)
+
+
+class Staging(threading.local):
+    """A feeder's pinned memory. torch never frees any, so each has one block, and results are copied out."""
+
+    block: Tensor | None = None
+
+    def views(self, dtype: torch.dtype, *shapes: tuple[int, ...]) -> list[Tensor]:
+        sizes = [math.prod(shape) * dtype.itemsize for shape in shapes]
+        if self.block is None or len(self.block) < sum(sizes):
+            self.block = pinned(1 << (sum(sizes) - 1).bit_length())  # as torch would round it
+        parts = self.block[: sum(sizes)].split(sizes)
+        return [part.view(dtype).view(shape) for part, shape in zip(parts, shapes, strict=True)]
 
 
 class CudaBackend(Backend):
     """All feeders share one stream for computing, and one for the copy back."""
 
-    def __init__(self, settings: EngineSettings, precision: Precision) -> None:
-        self._device, self._compile = find_gpu(settings.device), settings.compile
-        self._compute, self._download = torch.cuda.Stream(self._device), torch.cuda.Stream(self._device)
-        self._turn = threading.Lock()
-        self._compiler = Compiler(self._device, DTYPES[precision], pause=self._turn)
+    def __init__(self, device: torch.device, precision: Precision, compile: bool) -> None:
+        self._device, self._precision, self._compile = device, precision, compile
+        self._compute, self._download = torch.cuda.Stream(device), torch.cuda.Stream(device)
+        self._turn, self._staging = threading.Lock(), Staging()
+        self._compiled: compiling.Forward | None = None
+        self._memory_bytes = 0
 
     def start_feeder(self) -> None:
         torch.cuda.set_device(self._device)
 
+    @contextmanager
+    def _computing(self) -> Iterator[None]:
+        with self._turn, torch.inference_mode(), torch.cuda.stream(self._compute), sdpa_kernel(ATTENTION):
+            yield
+
+    def tune(self) -> None:
+        if self._compile:
+            network = self.prepare(checkpoints.read(checkpoints.locate("photo", 4)), self._precision)
+            with self._computing():
+                self._compiled = compiling.try_compiling(network)
+
     @torch.inference_mode()
     def prepare(self, source: Source, precision: Precision) -> nn.Module:
         module = as_module(source)
-        with self._turn:
+        with self._computing():
             module.to(self._device, DTYPES[precision])
             if isinstance(module, HDANet):
                 module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-                self._compiler.attach(module)
-            torch.cuda.synchronize(self._device)  # that was on the default stream, which ours do not wait for
+                if self._compiled:
+                    compiling.use_compiled(module, self._compiled)
         return module
 
-    @torch.inference_mode()
     def forward(self, network: Network, tiles: Sequence[Pixels]) -> list[Enlarged]:
         try:
             return self._forward(network, tiles)
@@ -64,37 +86,44 @@ class CudaBackend(Backend):
                 raise DeviceLost("The GPU stopped working, and the process must be restarted") from error
             raise
 
+    @torch.inference_mode()
     def _forward(self, network: Network, tiles: Sequence[Pixels]) -> list[Enlarged]:
-        (height, width, channels), scale = tiles[0].shape, network.scale
-        dtype = torch.uint8 if tiles[0].dtype == np.uint8 else torch.uint16
-        small = pinned((len(tiles), height, width, channels), dtype)
-        large, finite = pinned((len(tiles), height * scale, width * scale, channels), dtype), pinned((), torch.bool)
+        (height, width, channels), scale, count = tiles[0].shape, network.scale, len(tiles)
+        shapes = (count, height * scale, width * scale, channels), (count, height, width, channels), (1,)
+        large, small, finite = self._staging.views(torch.uint8 if tiles[0].itemsize == 1 else torch.uint16, *shapes)
         np.stack(tiles, out=small.numpy())
-        start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
-        copied = torch.cuda.Event(blocking=True)  # sleep rather than spin: the codecs need the cores
-        with self._turn:
-            with torch.cuda.stream(self._compute):
-                start.record()
-                image = finish.to_image(small.to(self._device, non_blocking=True))
-                levels, flag = finish.to_levels(network.prepared(image), image, small, network.spec)
-                end.record()
+        start, end, copying = (torch.cuda.Event(enable_timing=True) for _ in range(3))
+        copied = torch.cuda.Event(
+            enable_timing=True, blocking=True
+        )  # sleep rather than spin: the codecs need the cores
+        with self._computing():
+            start.record()
+            image = finish.to_image(small.to(self._device, non_blocking=True))
+            levels, flag = finish.to_levels(network.prepared(image), image, small, network.spec)
+            end.record()
             with torch.cuda.stream(self._download):
                 self._download.wait_event(end)
+                copying.record()
                 large.copy_(levels.permute(0, 2, 3, 1), non_blocking=True)
-                finite.copy_(flag, non_blocking=True)
+                finite.view(torch.bool)[0].copy_(flag, non_blocking=True)
                 copied.record()
         copied.synchronize()  # `levels` and `flag` live until here, so the other feeder cannot reuse their memory
-        if not finite:
+        self._memory_bytes = torch.cuda.memory_reserved(self._device)  # asking later could block, if the GPU hangs
+        if not finite.view(torch.bool)[0]:
             raise NotFinite
-        seconds = start.elapsed_time(end) / 1000 / len(tiles)
-        return [Enlarged(tile, network.precision, seconds) for tile in large.numpy()]
+        seconds = (start.elapsed_time(end) + copying.elapsed_time(copied)) / 1000
+        return [Enlarged(tile.copy(), network.precision, seconds / count) for tile in large.numpy()]
 
     def memory_bytes(self) -> int:
-        return torch.cuda.memory_reserved(self._device)
+        return self._memory_bytes
 
-    def warmed(self) -> None:
-        if self._compile:
-            self._compiler.start()
-
-    def close(self) -> None:
-        self._compiler.close()
+    def describe(self) -> dict[str, str]:
+        query = torch.zeros(1, 1, 256, 32, dtype=DTYPES[self._precision], device=self._device)
+        with self._computing():
+            attention = SDPBackend(torch._fused_sdp_choice(query, query, query)).name.lower()
+        driver = driver_cuda_version()
+        return {
+            "device": torch.cuda.get_device_name(self._device),
+            "driver": "CUDA {}.{}".format(*driver) if driver else "not NVIDIA's",
+            "attention": f"torch {torch.__version__}, {attention}, {'compiled' if self._compiled else 'eager'}",
+        }

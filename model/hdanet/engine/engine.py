@@ -1,5 +1,6 @@
 """The one way from decoded pixels to enlarged pixels."""
 
+import logging
 import time
 from collections import deque
 from collections.abc import Callable, Generator
@@ -34,17 +35,24 @@ class Engine:
         self.settings = settings = settings or EngineSettings.load()
         self.catalogue = catalogue or Catalogue(settings)
         self.runner = Runner(settings, self.catalogue)
+        if self.runner.passed_over:
+            logging.getLogger(__name__).warning("%s", self.runner.passed_over)
         self.device, self.chooser = self.runner.device, Chooser()
         self._batcher = Batcher(self.runner, on_batch)
 
     def warm(self) -> None:
         """Load and run every shipped checkpoint, so that a bad one stops start-up and no job pays for a first run."""
+        self.runner.backend.tune()
+        self.runner.networks.clear()
         sample = np.arange(48, dtype=np.uint8).reshape(4, 4, 3)
         self.chooser.traits([(sample, None)])
         for model in MODELS:
             for scale in SCALES:
                 list(self.enlarge(sample, model, scale))
-        self.runner.backend.warmed()
+
+    def check_alive(self) -> None:
+        """Raises `DeviceLost` if a batch is long overdue."""
+        self._batcher.check_alive()
 
     def device_memory_bytes(self) -> int:
         """GPU memory that this process holds; 0 on a CPU."""
@@ -67,7 +75,8 @@ class Engine:
         tally, job, resumed = tally or Tally(), object(), time.perf_counter()
         spec = self.catalogue.find(model)
         variant, weight = Variant(spec.id, scale, None if strength == 1 else strength), max(1, spec.cost)
-        bands = tiling.plan(pixels, spec, spec.largest_tile(self.settings.tile), wanted)
+        most_pixels = min(spec.largest_tile(self.settings.tile), self.runner.room(spec))
+        bands = tiling.plan(pixels, spec, most_pixels, wanted, few_shapes=self.runner.few_shapes)
         unsent = (Request(variant, tile.cut(pixels), tile.area * weight) for band in bands for tile in band.tiles)
         sent: deque[Request] = deque()
         # Enough tiles ahead to keep every feeder busy, and no more: their results wait in memory.
@@ -83,7 +92,7 @@ class Engine:
                 for tile in band.tiles:
                     sent.extend(more := list(islice(unsent, ahead - len(sent))))
                     self._batcher.submit(job, more)
-                    tile.paste(_receive(sent.popleft(), tile, tally), strip, band.top, scale)
+                    tile.paste(self._receive(sent.popleft(), tile, tally), strip, band.top, scale)
                 tally.inference_seconds += time.perf_counter() - resumed
                 yield strip
                 resumed = time.perf_counter()
@@ -95,15 +104,15 @@ class Engine:
         self.runner.networks.clear()
         self.runner.backend.close()
 
-
-def _receive(request: Request, tile: tiling.Tile, tally: Tally) -> Pixels:
-    while not (wait([request.future], CHECK_SECONDS).done or request.future.cancelled()):
+    def _receive(self, request: Request, tile: tiling.Tile, tally: Tally) -> Pixels:
+        while not (wait([request.future], CHECK_SECONDS).done or request.future.cancelled()):
+            tally.check()
+            self.check_alive()
+        large, tally.precision, gpu_seconds, left_early = request.future.result()
+        tally.tiles += 1
+        tally.done_pixels += tile.kept_area
+        tally.skipped_pixels += 0 if left_early is None else tile.kept_among(left_early)
+        tally.network_pixels += tile.area
+        tally.gpu_seconds += gpu_seconds
         tally.check()
-    large, tally.precision, gpu_seconds, left_early = request.future.result()
-    tally.tiles += 1
-    tally.done_pixels += tile.kept_area
-    tally.skipped_pixels += 0 if left_early is None else tile.kept_among(left_early)
-    tally.network_pixels += tile.area
-    tally.gpu_seconds += gpu_seconds
-    tally.check()
-    return large
+        return large

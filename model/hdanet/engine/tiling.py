@@ -5,15 +5,16 @@ Neighbours share the model's overlap and each drops its outer half, which hides 
 chosen to waste least.
 """
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import NamedTuple
 
 import numpy as np
 
-from hdanet.images.samples import dilated
 from hdanet.models import ModelSpec
+from hdanet.samples import dilated
 from hdanet.smoothness import CELL
 from hdanet.types import Mask, Pixels
 
@@ -84,10 +85,12 @@ class Band:
     tiles: list[Tile]
 
 
-def plan(pixels: Pixels, spec: ModelSpec, most_pixels: int, wanted: "Mask | None" = None) -> list[Band]:
+def plan(
+    pixels: Pixels, spec: ModelSpec, most_pixels: int, wanted: "Mask | None" = None, *, few_shapes: bool = False
+) -> list[Band]:
     """Bands that cover the picture from top to bottom, with tiles of at most `most_pixels`.
 
-    Outside `wanted`, the result may be anything.
+    Outside `wanted`, the result may be anything. With `few_shapes`, the sides of HDANet's tiles come from a short list.
     """
     if spec.finish == "hdanet":
         busy = busy_cells(pixels)
@@ -99,11 +102,24 @@ def plan(pixels: Pixels, spec: ModelSpec, most_pixels: int, wanted: "Mask | None
             near = np.logical_or.reduceat(near, np.arange(0, side, spec.multiple), axis)
         busy &= near
     cells, fewest = most_pixels // spec.multiple**2, 3 * spec.overlap // spec.multiple
-    heights = {min(height, len(busy)) for height in (fewest, *BAND_CELLS) if fewest <= height <= cells / fewest}
-    return min(
-        (list(_bands(busy, pixels.shape, spec, height, cells)) for height in sorted(heights)),
-        key=lambda bands: sum(tile.area + TILE_COST for band in bands for tile in band.tiles),
-    )
+    if few_shapes and spec.finish == "hdanet":
+        longest = math.isqrt(cells)
+        sides = [*(side for side in (2, *range(4, longest, 4)) if side < longest), longest]
+        pairs = product([side for side in sides if side >= fewest][-3:], repeat=2)
+        plans = [_grown(_bands(busy, pixels.shape, spec, high, high * wide, wide), sides) for high, wide in pairs]
+    else:
+        heights = {min(height, len(busy)) for height in (fewest, *BAND_CELLS) if fewest <= height <= cells / fewest}
+        plans = [list(_bands(busy, pixels.shape, spec, height, cells, cells)) for height in sorted(heights)]
+    return min(plans, key=lambda bands: sum(tile.area + TILE_COST for band in bands for tile in band.tiles))
+
+
+def _grown(bands: Iterable[Band], sides: list[int]) -> list[Band]:
+    """Each tile reads on, down and to the right, until it has one of these sides, in cells."""
+
+    def grown(span: Span) -> Span:
+        return span._replace(stop=span.start + CELL * next(side for side in sides if side * CELL >= span.size))
+
+    return [Band(b.top, b.bottom, [Tile(grown(t.rows), grown(t.columns)) for t in b.tiles]) for b in bands]
 
 
 def busy_cells(pixels: Pixels) -> Mask:
@@ -133,7 +149,9 @@ def flat_strip(pixels: Pixels, band: Band, scale: int) -> Pixels:
     return strip
 
 
-def _bands(busy: Mask, shape: tuple[int, ...], spec: ModelSpec, band_cells: int, tile_cells: int) -> Iterator[Band]:
+def _bands(
+    busy: Mask, shape: tuple[int, ...], spec: ModelSpec, band_cells: int, tile_cells: int, widest: int
+) -> Iterator[Band]:
     def flat(top: int, bottom: int) -> Iterator[Band]:
         return (Band(y, min(y + 8 * CELL, bottom), []) for y in range(top, bottom, 8 * CELL))
 
@@ -142,7 +160,7 @@ def _bands(busy: Mask, shape: tuple[int, ...], spec: ModelSpec, band_cells: int,
         yield from flat(done, rows.first)
         band = busy[rows.cells(cell)]
         tiles = []
-        for columns in _spans(band.max(0), spec, tile_cells // len(band), shape[1]):
+        for columns in _spans(band.max(0), spec, min(widest, tile_cells // len(band)), shape[1]):
             used = np.flatnonzero(band[:, columns.cells(cell)].any(1))
             start, stop = rows.start + int(used[0]) * cell, min(rows.stop, rows.start + (int(used[-1]) + 1) * cell)
             tiles.append(Tile(Span(start, stop, max(start, rows.first), min(stop, rows.last)), columns))

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from hdanet.images.picture import Frame
-from hdanet.images.samples import band_height, peak, row_slices, wrapped
+from hdanet.samples import band_height, peak, row_slices, wrapped
 from hdanet.types import Pixels
 
 _REACH = 16

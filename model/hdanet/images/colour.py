@@ -11,7 +11,7 @@ from PIL import Image, ImageCms
 from hdanet.images import icc, vips
 from hdanet.images.metadata import exif
 from hdanet.images.picture import Frame
-from hdanet.images.samples import peak, row_slices, with_bits
+from hdanet.samples import peak, row_slices, with_bits
 from hdanet.types import Pixels
 
 _SIGNATURES = {1: b"GRAY", 3: b"RGB ", 4: b"CMYK"}

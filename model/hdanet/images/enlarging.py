@@ -12,8 +12,8 @@ from hdanet.images.alpha import without_haze
 from hdanet.images.picture import Frame, LargeFrame, Size
 from hdanet.images.planning import Plan, alpha_model
 from hdanet.images.resampling import repeated, resampled
-from hdanet.images.samples import band_height, is_grey, regroup, stack, wrapped
 from hdanet.models import Choice
+from hdanet.samples import band_height, is_grey, regroup, stack, wrapped
 from hdanet.tally import Tally
 from hdanet.types import Mask, Pixels
 

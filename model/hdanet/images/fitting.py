@@ -9,7 +9,7 @@ from hdanet.images.colour import describe_by_profile, to_srgb
 from hdanet.images.formats import FORMATS
 from hdanet.images.picture import Frame
 from hdanet.images.planning import Plan
-from hdanet.images.samples import peak, with_bits, with_colours
+from hdanet.samples import peak, with_bits, with_colours
 
 
 def fit_to_format(frame: Frame, plan: Plan) -> Frame:

@@ -1,11 +1,13 @@
 """How much host memory a job takes. The factors are peaks measured on photographs and noise, rounded up."""
 
 from hdanet.images.picture import Header, Size
-from hdanet.images.samples import BAND_PIXELS
 from hdanet.images.sizing import Route
 from hdanet.models import ModelSpec
 from hdanet.options import OutputFormat
+from hdanet.samples import BAND_PIXELS
 
+ENCODING_THREADS = 12
+"""The most for one job. Each has two bands in hand, with their filtered and coded forms."""
 _FIXED = 16 << 20
 _ENGINE_ROWS = 2048  # Input rows in two of the engine's tallest strips: one being filled, and one being encoded.
 # Bytes for each pixel of one output frame, where the encoder needs all of it. The other encoders take bands.
@@ -37,6 +39,8 @@ def peak_bytes(header: Header, frame: Size, route: Route, result: Size, target: 
         writing = large * _GIF_ANIMATION
     elif target == "avif" and header.deep and not header.alpha:
         writing = large * _DEEP_AVIF
+    elif target in _WHOLE_FRAME:
+        writing = large * (_WHOLE_FRAME[target] + 4 * header.alpha)
     else:
-        writing = large * (_WHOLE_FRAME.get(target, 0) + 4 * (target in _WHOLE_FRAME and header.alpha))
+        writing = min(large, 2 * ENCODING_THREADS * BAND_PIXELS) * pixel * 2
     return _FIXED + reading + bands + strips + between_passes + frame_before + writing

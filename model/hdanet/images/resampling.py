@@ -11,7 +11,7 @@ from PIL import Image
 from PIL.Image import Resampling
 
 from hdanet.images.picture import Size
-from hdanet.images.samples import band_height, regroup, stack
+from hdanet.samples import band_height, regroup, stack
 from hdanet.types import Pixels
 
 _LOBES = 3  # of Lanczos's kernel, the widest

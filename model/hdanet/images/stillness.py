@@ -10,7 +10,7 @@ import numpy as np
 
 from hdanet.images.picture import Frame, Size
 from hdanet.images.resampling import repeated
-from hdanet.images.samples import dilated
+from hdanet.samples import dilated
 from hdanet.types import Mask, Pixels
 
 REACH = 3

@@ -1,6 +1,7 @@
 """One step of learning. The network runs in bfloat16 where the device has it, and on CUDA it is compiled."""
 
 import torch
+import torch._dynamo
 from torch import Tensor
 
 from hdanet.checkpoints import Checkpoint
@@ -14,7 +15,7 @@ OUTLIER = 0.15  # a patch's error counts logarithmically past this
 
 
 class Learner:
-    def __init__(self, recipe: Recipe, start: HDANet | None, device: torch.device) -> None:
+    def __init__(self, recipe: Recipe, start: HDANet | None, device: torch.device, compiled: bool = False) -> None:
         self._recipe, self._device = recipe, device
         self.network = _initial(recipe, start).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.optimiser = Optimiser(self.network)
@@ -28,13 +29,16 @@ class Learner:
         if device.type == "cuda":
             torch.backends.cudnn.benchmark = True
             torch.backends.cuda.enable_cudnn_sdp(False)
+        if compiled:
             # That fusion is reported to give wrong gradients in torch 2.11.
             self._loss = torch.compile(self.loss, dynamic=False, options={"triton.mix_order_reduction": False})
 
     def step(self, small: Tensor, large: Tensor, step: int, progress: float) -> Tensor:
         """Returns the loss, without waiting for the device."""
         self._squared.fill_(self._recipe.squared_at(progress))
-        with torch.autocast(self._device.type, torch.bfloat16, enabled=self._half):
+        # Where compiling fails, as without a C compiler, torch says why and runs the loss as it is.
+        fallback = torch._dynamo.config.patch(suppress_errors=True)
+        with fallback, torch.autocast(self._device.type, torch.bfloat16, enabled=self._half):
             loss = self._loss(small, large)
         torch.autograd.backward(loss)
         self.optimiser.step(self._recipe.rate_at(step, progress))

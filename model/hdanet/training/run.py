@@ -15,8 +15,8 @@ import torch
 from filelock import FileLock, Timeout
 
 from hdanet import checkpoints
-from hdanet.engine.cuda import find_gpu
 from hdanet.errors import HDANetError, InvalidOption, OutOfMemory, printable
+from hdanet.gpu import choose_device
 from hdanet.settings import EngineSettings
 from hdanet.training import exits, stability, state
 from hdanet.training.corpus import Corpus
@@ -54,7 +54,11 @@ def train(
     say: Callable[[str], None] = print,
 ) -> Outcome:
     """Train one checkpoint into the folder `output`, or resume the unfinished run that is there."""
-    device = _device()
+    settings = EngineSettings.load()
+    gpu, passed_over = choose_device(settings.device)
+    device = gpu or torch.device("cpu")
+    if passed_over:
+        say(passed_over)
     recipe = recipe.with_default_start(checkpoints.locate("photo", 4))
     start = checkpoints.load(recipe.start) if recipe.start else None
     recipe = recipe.settled(start, cuda=device.type == "cuda")
@@ -64,7 +68,10 @@ def train(
     corpus = Corpus(folder, recipe, say)
 
     with _claimed(target):
-        learner, options = Learner(recipe, start, device), _identity(recipe, corpus)
+        learner, options = (
+            Learner(recipe, start, device, compiled=bool(gpu) and settings.compile),
+            _identity(recipe, corpus),
+        )
         screens, held_out_screens = _screens(recipe, corpus, say) if recipe.model == "graphics" else ([], [])
         held_out = HeldOut(corpus.held_out_crops, recipe, held_out_screens)
         if saved.exists() and not restart:
@@ -136,12 +143,6 @@ def _screens(recipe: Recipe, corpus: Corpus, say: Callable[[str], None]) -> tupl
         draw_screens(count, recipe.scale, rng, lambda: detailed(corpus.picture(next(turns)), recipe.crop, rng)),
         draw_screens(HELD_OUT_SCREENS, recipe.scale, fixed, lambda: fixed.choice(corpus.held_out_crops)),
     )
-
-
-def _device() -> torch.device:
-    name = EngineSettings.load().device
-    wanted = torch.cuda.is_available() if name == "auto" else name != "cpu"
-    return find_gpu(name) if wanted else torch.device("cpu")
 
 
 @contextmanager

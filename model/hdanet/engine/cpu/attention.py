@@ -66,7 +66,7 @@ def _fold(block: Tensors) -> tuple[NDArray[Any], ...]:
     spatial, channel = block["project.weight"].T.reshape(2, WIDTH, CHANNELS)
     spatial, channel = spatial * block["alpha"], channel * block["beta"]
     spatial_unit = longest_column(spatial) / LENGTH
-    # Softmax only shares each row of this among the rows of the mixer, whose columns are thus no longer than these sums.
+    # Softmax only shares each row of this among the rows of the mixer, so no column of it is longer than its sum.
     channel_unit = np.abs(channel).sum(0, np.float64).max().clip(1e-12) / LENGTH
     gains = [
         *(weight_units * NORMED / LENGTH / units),

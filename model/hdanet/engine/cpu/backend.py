@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
+import llvmlite.binding as llvm
 import numpy as np
 
 from hdanet.checkpoints import Checkpoint
@@ -82,6 +83,10 @@ class CpuBackend(Backend):
         return [
             Enlarged(large, network.precision, left_early=cells) for large, cells in zip(result, leaving, strict=True)
         ]
+
+    def describe(self) -> dict[str, str]:
+        device = f"CPU ({llvm.get_host_cpu_name()}), {len(self._workspaces[0].scratch['fp32'])} threads"
+        return {"device": device, "driver": "none", "attention": "HDANet's kernels (torch's for fp16 and bf16)"}
 
     def rest(self) -> None:
         for workspace in self._workspaces:

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from hdanet.images.picture import Description, Frame, Header
-from hdanet.images.samples import peak, row_slices
+from hdanet.samples import peak, row_slices
 from hdanet.types import Pixels
 
 Disposal = Literal["keep", "clear", "restore"]

@@ -13,7 +13,7 @@ from hdanet.images.alpha import without_empty_alpha
 from hdanet.images.containers import Data, Malformed
 from hdanet.images.picture import Description, Frame, Header, Picture, Resolution
 from hdanet.images.readers.pillow import to_frame
-from hdanet.images.samples import stack, to_full_range, with_bits
+from hdanet.samples import stack, to_full_range, with_bits
 
 _HEADER_AND_PALETTE = 1 << 19
 _BIT_FIELDS = (3, 6)

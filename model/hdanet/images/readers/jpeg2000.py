@@ -9,7 +9,7 @@ from hdanet.errors import UnreadFormat
 from hdanet.images.containers import Data, boxes
 from hdanet.images.containers.chunks import Chunk
 from hdanet.images.picture import Description, Frame, Header, Picture
-from hdanet.images.samples import to_full_range
+from hdanet.samples import to_full_range
 
 _CMYK, _RARE_SPACES = 12, (13, 14, 19)  # YCCK and two kinds of Lab
 

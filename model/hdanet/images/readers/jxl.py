@@ -13,7 +13,7 @@ from hdanet.images.containers import Data, jxl
 from hdanet.images.formats import HAS_JXL
 from hdanet.images.metadata import exif
 from hdanet.images.picture import Description, Frame, Header, Picture
-from hdanet.images.samples import from_floats, with_bits
+from hdanet.samples import from_floats, with_bits
 
 # The names that libjxl gives its own profiles: sRGB's primaries or grey, any intent, and then the curve.
 _NAME = "(RGB_D65_SRG|Gra_D65)_(Per|Rel|Sat|Abs)_"

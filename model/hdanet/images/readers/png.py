@@ -14,7 +14,7 @@ from hdanet.images.orientation import upright_size
 from hdanet.images.picture import Description, Frame, Header, Picture
 from hdanet.images.readers import png_metadata
 from hdanet.images.readers.animation import Disposal, Subframe, paint
-from hdanet.images.samples import peak, stack
+from hdanet.samples import peak, stack
 from hdanet.types import Pixels
 
 _DISPOSALS: tuple[Disposal, ...] = ("keep", "clear", "restore")

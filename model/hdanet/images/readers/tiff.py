@@ -19,7 +19,7 @@ from hdanet.images.metadata import exif, text
 from hdanet.images.orientation import turned, upright_size
 from hdanet.images.picture import Description, Frame, Header, Picture
 from hdanet.images.readers.pillow import to_frame
-from hdanet.images.samples import from_floats, peak, to_full_range, with_bits
+from hdanet.samples import from_floats, peak, to_full_range, with_bits
 from hdanet.types import Pixels
 
 _INVERTED, _GREY, _RGB, _PALETTE, _CMYK, _YCBCR, _LAB, _ICC_LAB = 0, 1, 2, 3, 5, 6, 8, 9

@@ -12,9 +12,9 @@ from hdanet.images import vips
 from hdanet.images.containers import gif
 from hdanet.images.picture import LargeFrame
 from hdanet.images.planning import Plan
-from hdanet.images.samples import row_slices
 from hdanet.images.writers.timing import Clock
 from hdanet.images.writers.whole import changed_box, gather
+from hdanet.samples import row_slices
 from hdanet.types import Mask, Pixels
 
 _KEEP, _CLEAR = 1, 2

@@ -5,17 +5,18 @@ picture. Joined by restart markers, the bands decode to the same pixels as if th
 """
 
 import struct
-import tempfile
 from collections.abc import Iterator
-from pathlib import Path
 from typing import BinaryIO
+
+import imagecodecs
+import numpy as np
 
 from hdanet.images import gain_map
 from hdanet.images.containers import jpeg
 from hdanet.images.metadata import exif
 from hdanet.images.picture import Description, LargeFrame, Resolution
 from hdanet.images.planning import Plan
-from hdanet.images.writers.whole import as_image
+from hdanet.images.writers.parallel import in_parallel
 from hdanet.types import Pixels
 
 _PROFILE_PART = 65533 - len(jpeg.ICC_PREFIX) - 2
@@ -28,8 +29,9 @@ def write(file: BinaryIO, frames: Iterator[LargeFrame], plan: Plan) -> None:
         file.write(gain_map.announcement(hdr))
         index_at = file.tell()
         file.write(gain_map.index(index_at, 0, hdr))
-    for index, band in enumerate(frame.bands):
-        coded = _code(band, plan.quality, Path(file.name).parent)
+    for index, (rows, coded) in enumerate(
+        in_parallel(lambda band: (len(band), _code(band, plan.quality)), frame.bands)
+    ):
         *tables, scan = jpeg.head(coded)
         if index:
             file.write(bytes([0xFF, 0xD0 + (index - 1) % 8]))
@@ -40,8 +42,8 @@ def write(file: BinaryIO, frames: Iterator[LargeFrame], plan: Plan) -> None:
                     content = content[:1] + frame.height.to_bytes(2) + content[3:]
                 if table.kind != jpeg.APP0:
                     file.write(jpeg.segment(table.kind, content))
-            if len(band) < frame.height:
-                file.write(jpeg.segment(jpeg.DRI, (len(band) // 8 * -(-frame.width // 8)).to_bytes(2)))
+            if rows < frame.height:
+                file.write(jpeg.segment(jpeg.DRI, (rows // 8 * -(-frame.width // 8)).to_bytes(2)))
             file.write(jpeg.segment(jpeg.SOS, scan.of(coded)))
         file.write(memoryview(coded)[scan.end : -2])
     file.write(b"\xff\xd9")
@@ -52,12 +54,10 @@ def write(file: BinaryIO, frames: Iterator[LargeFrame], plan: Plan) -> None:
         file.write(gain_map.index(index_at, length, hdr))
 
 
-def _code(band: Pixels, quality: int, folder: Path) -> bytes:
-    """Pillow releases the GIL only for a real file. simplejpeg would too, but its fast DCT costs a decibel."""
-    with tempfile.TemporaryFile(dir=folder, buffering=0) as scratch:
-        as_image(band).save(scratch, "JPEG", quality=quality, subsampling="4:4:4")
-        scratch.seek(0)
-        return scratch.read()
+def _code(band: Pixels, quality: int) -> bytes:
+    """Pillow would copy the band first, with the GIL held. simplejpeg's fast DCT costs a decibel."""
+    pixels = np.ascontiguousarray(band[..., 0] if band.shape[2] == 1 else band)
+    return bytes(imagecodecs.jpeg8_encode(pixels, quality, subsampling="444", optimize=False))
 
 
 def _described(description: Description) -> Iterator[bytes]:

@@ -16,10 +16,12 @@ from isal import isal_zlib
 from hdanet.images.containers.chunks import PNG_SIGNATURE, PNG_XMP_KEYWORD, png_chunk
 from hdanet.images.picture import Description, LargeFrame
 from hdanet.images.planning import Plan
+from hdanet.images.writers.parallel import in_parallel
 from hdanet.images.writers.whole import bands_in, changed_box
 from hdanet.types import Pixels
 
 _UP = 2
+_ZLIB_HEADER, _LAST_BLOCK, _ADLER_BASE = b"\x78\x01", b"\x03\x00", 65521
 _COLOUR_TYPES = {1: 0, 2: 4, 3: 2, 4: 6}
 
 
@@ -36,23 +38,41 @@ def write(file: BinaryIO, frames: Iterator[LargeFrame], plan: Plan) -> None:
         if animated:
             place = right - left, bottom - top, left, top
             file.write(png_chunk(b"fcTL", struct.pack(">5I2H2x", next(sequence), *place, *_delay(frame.description))))
-        for part in filter(None, _compressed(bands_in(frame, box))):
+        for part in _compressed(bands_in(frame, box)):
             file.write(png_chunk(b"fdAT", next(sequence).to_bytes(4) + part) if index else png_chunk(b"IDAT", part))
     file.write(png_chunk(b"IEND", b""))
 
 
 def _compressed(bands: Iterator[Pixels]) -> Iterator[bytes]:
-    compressor = isal_zlib.compressobj(1)
-    above: Pixels = np.zeros(1, np.uint8)
+    """One zlib stream. Each band is deflated alone and ends on a whole byte, so they can be laid end to end."""
+    low, high, header = 1, 0, _ZLIB_HEADER
+    for part, adler, length in in_parallel(_deflated, _with_row_above(bands)):
+        added = (adler & 0xFFFF) - 1
+        low, high = (low + added) % _ADLER_BASE, (high + (adler >> 16) + length * (low - 1)) % _ADLER_BASE
+        yield header + part
+        header = b""
+    yield _LAST_BLOCK + struct.pack(">HH", high, low)
+
+
+def _with_row_above(bands: Iterator[Pixels]) -> Iterator[tuple[Pixels, Pixels]]:
+    above = None
     for band in bands:
-        rows = np.ascontiguousarray(band, band.dtype.newbyteorder(">")).reshape(len(band), -1).view(np.uint8)
-        filtered = np.empty((len(rows), 1 + rows.shape[1]), np.uint8)
-        filtered[:, 0] = _UP
-        np.subtract(rows[0], above, out=filtered[0, 1:])
-        np.subtract(rows[1:], rows[:-1], out=filtered[1:, 1:])
-        above = rows[-1].copy()
-        yield compressor.compress(filtered.data)
-    yield compressor.flush()
+        yield np.zeros_like(band[:1]) if above is None else above, band
+        above = band[-1:].copy()
+
+
+def _deflated(pixels: tuple[Pixels, Pixels]) -> tuple[bytes, int, int]:
+    """With the checksum and the length of what was deflated."""
+    above, rows = (
+        np.ascontiguousarray(p, p.dtype.newbyteorder(">")).reshape(len(p), -1).view(np.uint8) for p in pixels
+    )
+    filtered = np.empty((len(rows), 1 + rows.shape[1]), np.uint8)
+    filtered[:, 0] = _UP
+    np.subtract(rows[:1], above, out=filtered[:1, 1:])
+    np.subtract(rows[1:], rows[:-1], out=filtered[1:, 1:])
+    compressor = isal_zlib.compressobj(1, wbits=-15)
+    part = compressor.compress(filtered.data) + compressor.flush(isal_zlib.Z_FULL_FLUSH)
+    return part, isal_zlib.adler32(filtered.data), filtered.size
 
 
 def _delay(description: Description) -> tuple[int, int]:

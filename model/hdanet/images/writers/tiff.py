@@ -12,6 +12,8 @@ from hdanet.images.containers.ifd import LONG, SHORT, Entry
 from hdanet.images.metadata import exif
 from hdanet.images.picture import LargeFrame
 from hdanet.images.planning import Plan
+from hdanet.images.writers.parallel import in_parallel
+from hdanet.types import Pixels
 
 _DEFLATE, _HORIZONTAL, _UNSPECIFIED, _STRAIGHT_ALPHA = 8, 2, 0, 2
 
@@ -32,13 +34,10 @@ def write(file: BinaryIO, frames: Iterator[LargeFrame], plan: Plan) -> None:
 
 def _write_strips(file: BinaryIO, frame: LargeFrame) -> ifd.Directory:
     offsets, lengths, rows = [], [], 0
-    for band in frame.bands:
-        steps = np.empty(band.shape, band.dtype.newbyteorder("<"))
-        steps[:, 0] = band[:, 0]
-        np.subtract(band[:, 1:], band[:, :-1], out=steps[:, 1:])
+    for height, strip in in_parallel(lambda band: (len(band), _deflated(band)), frame.bands):
         offsets.append(file.tell())
-        lengths.append(file.write(isal_zlib.compress(steps.data, 1)))
-        rows = rows or len(band)
+        lengths.append(file.write(strip))
+        rows = rows or height
     return {
         Base.Compression: Entry.of(SHORT, _DEFLATE),
         Base.Predictor: Entry.of(SHORT, _HORIZONTAL),
@@ -46,6 +45,13 @@ def _write_strips(file: BinaryIO, frame: LargeFrame) -> ifd.Directory:
         Base.StripOffsets: Entry.of(LONG, *offsets),
         Base.StripByteCounts: Entry.of(LONG, *lengths),
     }
+
+
+def _deflated(band: Pixels) -> bytes:
+    steps = np.empty(band.shape, band.dtype.newbyteorder("<"))
+    steps[:, 0] = band[:, 0]
+    np.subtract(band[:, 1:], band[:, :-1], out=steps[:, 1:])
+    return isal_zlib.compress(steps.data, 1)
 
 
 def _described(frame: LargeFrame, plan: Plan) -> ifd.Directory:
