@@ -5,6 +5,8 @@ services:
     extends: { file: docker-compose.yml, service: worker }
     image: hdanet-worker-nvidia # A name of its own, so that an image built for a CPU is never taken for it.
     pull_policy: never
+    # Compose 2 would list this twice, once from each file, and then refuse that.
+    security_opt: !override ["no-new-privileges:true"]
     build:
       target: worker-nvidia
       args:

@@ -36,7 +36,7 @@ class Tally:
     inference_seconds: float = 0
     """Time spent waiting for the engine, other jobs' turns included."""
     gpu_seconds: float = 0
-    """This job's share, by pixels, of its batches' CUDA-event time."""
+    """This job's share of the time that its batches held the GPU's streams."""
     encode_seconds: float = 0
 
     @property

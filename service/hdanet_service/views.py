@@ -23,6 +23,7 @@ JOB_EXAMPLE: dict[str, Any] = {
     "output": {"width": 3840, "height": 2160, "format": "jpeg", "bytes": 1630000},
     "metrics": {
         "device": "cpu",
+        "precision": "int16",
         "queue_seconds": 0.002,
         "decode_seconds": 0.01,
         "auto_seconds": 0.003,

@@ -32,7 +32,7 @@ class Estimator:
         """Of one picture."""
         x: Floats = np.log1p(np.abs(self._convolve(squares - 128, "filters", 2))) - 1.5
         for name, stride in (("features.0", 2), ("features.2", 1)):
-            x = np.maximum(self._convolve(x, name, stride) + self._biases[name], 0)
+            x = np.maximum(self._convolve(x, name, stride) + self._biases[name], 0, dtype=np.float32)
         each = np.maximum(self._linear(np.concatenate([x.mean((1, 2)), x.max((1, 2))], 1), "square.0"), 0)
         strongest = each.max(0) + np.log(np.exp(each - each.max(0)).mean(0))
         hidden = np.maximum(self._linear(np.concatenate([each.mean(0), strongest]), "picture.0"), 0)

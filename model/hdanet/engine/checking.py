@@ -25,7 +25,7 @@ from hdanet.tally import Tally
 from hdanet.types import MODELS, SCALES, Pixels
 
 THREADS = 16
-SAMPLES = ((45, 70, 3, np.uint8), (64, 64, 1, np.uint8), (90, 33, 3, np.uint16), (20, 50, 1, np.uint16))
+SAMPLES = ((45, 70, 3, "uint8"), (64, 64, 1, "uint8"), (90, 33, 3, "uint16"), (20, 50, 1, "uint16"))
 # In 8-bit levels: the worst pixel and the mean. On a CPU, each precision is off by at most half of this.
 TOLERANCE = {"fp32": (2, 0.1), "int16": (3, 0.15), "fp16": (4, 0.3), "bf16": (16, 1.2)}
 
@@ -68,7 +68,7 @@ def vouch_for(engine: Engine) -> None:
         ) from None
 
 
-def pattern(height: int, width: int, channels: int = 3, dtype: type[np.unsignedinteger] = np.uint8) -> Pixels:
+def pattern(height: int, width: int, channels: int = 3, dtype: str = "uint8") -> Pixels:
     """Waves that cross: busy everywhere, so that no cell leaves early, and about as smooth as a photograph."""
     rng, (y, x) = np.random.default_rng(height * width), np.indices((height, width, 1), np.float32)[:2]
     waves = sum(np.sin(a * y + b * x + rng.uniform(0, 7, channels)) for a, b in rng.uniform(-1.5, 1.5, (6, 2)))

@@ -9,7 +9,8 @@ from typing import TypeVar
 from hdanet.images.memory import ENCODING_THREADS
 from hdanet.machine import usable_cores
 
-Band, Coded = TypeVar("Band"), TypeVar("Coded")
+Band = TypeVar("Band")
+Coded = TypeVar("Coded")
 
 
 def in_parallel(code: Callable[[Band], Coded], bands: Iterable[Band]) -> Iterator[Coded]:
