@@ -2,8 +2,10 @@
 
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 from hdanet.models import Choice
 from hdanet.types import Precision
@@ -38,6 +40,14 @@ class Tally:
     gpu_seconds: float = 0
     """This job's share of the time that its batches held the GPU's streams."""
     encode_seconds: float = 0
+
+    awaited: Future[Any] | None = None
+    """The tile that the job is waiting for."""
+
+    @property
+    def waits_its_turn(self) -> bool:
+        """Whether the engine is busy with other jobs' tiles."""
+        return bool((tile := self.awaited) and not (tile.running() or tile.done()))
 
     @property
     def progress(self) -> float:

@@ -86,6 +86,7 @@ class Batcher:
                 break
             for job, request in turns[: room - len(batch)]:
                 batch.append(request)
+                request.future.set_running_or_notify_cancel()
                 if rest := deque(other for other in self._waiting.pop(job) if other is not request):
                     self._waiting[job] = rest  # at the back of the line
         return batch

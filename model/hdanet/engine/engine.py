@@ -105,9 +105,11 @@ class Engine:
         self.runner.backend.close()
 
     def _receive(self, request: Request, tile: tiling.Tile, tally: Tally) -> Pixels:
+        tally.awaited = request.future
         while not (wait([request.future], CHECK_SECONDS).done or request.future.cancelled()):
             tally.check()
             self.check_alive()
+        tally.awaited = None
         large, tally.precision, gpu_seconds, left_early = request.future.result()
         tally.tiles += 1
         tally.done_pixels += tile.kept_area
