@@ -60,7 +60,9 @@ services:
       HDANET_REDIS_URL: *redis
       HDANET_DATA_DIR: /data
       HDANET_DRAIN_SECONDS: ${HDANET_DRAIN_SECONDS:-25}
-      HDANET_API_KEYS: "" # A worker has no use for those in .env.
+      # A worker has no use for those in .env.
+      HDANET_API_KEYS: ""
+      HDANET_WEBHOOK_SECRET: ""
     volumes: ["data:/data", "cache:/cache"]
     # The drain, and ten seconds more to put back what has not ended.
     stop_grace_period: ${HDANET_DRAIN_SECONDS:-25}s10s
@@ -114,7 +116,7 @@ services:
 
 configs:
   metrics-key:
-    # The gateway looks at it only under HDANET_PRIVATE_METRICS.
+    # The gateway needs it under HDANET_PRIVATE_METRICS, and to show usage by key.
     content: ${METRICS_KEY:-unset}
 
 networks:

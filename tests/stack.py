@@ -191,5 +191,6 @@ class Stack:
         return sum(sample.value for sample in samples if labels.items() <= sample.labels.items())
 
     def files(self):
-        """What lies in the default store."""
-        return sorted(path for path in (self.data_dir / "store").rglob("*") if path.is_file())
+        """What lies in the default store, apart from the ledgers' markers."""
+        paths = (self.data_dir / "store").rglob("*")
+        return sorted(path for path in paths if path.is_file() and path.parent.name != "ledgers")

@@ -40,13 +40,20 @@ groups:
         for: 5m
         labels: { severity: warning }
         annotations:
-          summary: More than a tenth of the jobs fail. The workers' logs give the causes.
+          summary: More than a tenth of the jobs fail. hdanet_failures_total gives the causes.
 
       - alert: HDANetWorkersCrashing
         expr: max(increase(hdanet_retries_total{reason="crash"}[15m])) >= 3
         labels: { severity: warning }
         annotations:
           summary: Workers die while they run jobs. Look for a memory limit or a faulty GPU.
+
+      - alert: HDANetDiskLow
+        expr: min(hdanet_free_disk_bytes) < 2e9
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: A gateway or a worker has less than 2 GB of disk left. Below HDANET_MIN_FREE_MB, it takes no job.
 
       - alert: HDANetRefusingJobs
         expr: sum(rate(hdanet_http_requests_total{status="429"}[5m])) > 0

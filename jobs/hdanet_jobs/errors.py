@@ -20,6 +20,17 @@ class StoreAway(Unavailable):
     code = "store_unavailable"
 
 
+class IntakePaused(Unavailable):
+    code = "intake_paused"
+
+    def __init__(self) -> None:
+        super().__init__("New jobs are paused for maintenance, until an operator runs `hdanet resume`.")
+
+
+class KeyRevoked(HDANetError):
+    code = "unauthorized"
+
+
 class QueueFull(HDANetError):
     code = "queue_full"
 
@@ -34,6 +45,9 @@ class KeyReused(HDANetError):
 
 class NoSuchJob(HDANetError):
     code = "job_not_found"
+
+    def __init__(self) -> None:
+        super().__init__("There is no such job. It may have expired or been deleted.")
 
 
 class FileLost(HDANetError):

@@ -43,6 +43,7 @@ class WorkerReport(BaseModel):
     device: str
     gpu_memory_bytes: float
     running: int
+    free_disk_bytes: float | None = None
     models: list[ModelSpec] = []
     trouble: str = ""
     """Why it takes no jobs at present."""
@@ -57,6 +58,7 @@ class Fleet:
     queue_depth: int
     oldest_seconds: float
     stored_bytes: int
+    paused: bool
 
     @property
     def ready_workers(self) -> int:

@@ -1,21 +1,18 @@
 """Upkeep that every gateway and worker does, so that it goes on while any of them lives."""
 
-import re
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
-from itertools import islice
 
 from hdanet_jobs.errors import Unavailable
 from hdanet_jobs.ledger import Ledger
 from hdanet_jobs.logs import log
 from hdanet_jobs.settings import ServiceSettings
 from hdanet_jobs.store import Store
-from hdanet_jobs.store.base import ages
+from hdanet_jobs.sweeping import Sweep
 
-_OURS = re.compile(r"(?:uploads/|results/)?([0-9a-f]{32})(?:\.[0-9a-z.]+)?")
-"""Nothing else is ever deleted: the store's folder may hold somebody's own files too."""
+_SWEEPS_FOR_A_REWRITE = 6
 
 
 def repeat(task: Callable[[], None], seconds: float, stop: threading.Event) -> threading.Thread:
@@ -49,6 +46,7 @@ class Janitor:
 
     def start(self, stop: threading.Event) -> None:
         threading.Thread(target=self._warn_of_unsafe_redis, daemon=True).start()
+        repeat(self._ledger.adopt, 10, stop)
         repeat(self.reap, 0.5, stop)
         repeat(self.empty_trash, 1, stop)
         repeat(self.sweep, self._settings.sweep_seconds, stop)
@@ -70,7 +68,7 @@ class Janitor:
     def reap(self) -> None:
         """A lease also runs out while Redis is away or the machine sleeps. So a worker is taken for dead only after
         we have been in touch with Redis for a whole lease, in which a live one would have renewed it."""
-        self._ledger.check()
+        self._ledger.tend()
         now, lease = time.time(), self._settings.lease_seconds
         if not 0 <= now - self._last_contact < lease / 2:
             self._steady_since = now
@@ -84,17 +82,6 @@ class Janitor:
             self._delete(files)
 
     def sweep(self) -> None:
-        """Deletes what a process left behind when it was killed between writing a file and recording it."""
-        for name in self._orphans(ages(self._store.scratch)):
-            self._store.discard_scratch(name)
-        for file in self._orphans(self._store.listing()):
-            self._store.delete([file])
-
-    def _orphans(self, listing: Iterable[tuple[str, float]]) -> Iterator[str]:
-        # An upload has no record until it is complete, but is written to at least once in each timeout.
-        before = time.time() - self._settings.sweep_seconds - self._settings.upload_timeout_seconds
-        old = ((name, ours[1]) for name, written in listing if written < before and (ours := _OURS.fullmatch(name)))
-        while batch := dict(islice(old, 500)):
-            for name in self._ledger.orphans(batch):
-                log.info("orphan swept", job_id=batch[name])
-                yield name
+        """Deletes what a killed process has left in the store, and what Redis's file still holds of deleted jobs."""
+        self._ledger.rewrite_journal(_SWEEPS_FOR_A_REWRITE * self._settings.sweep_seconds)
+        Sweep(self._settings, self._ledger, self._store).run()

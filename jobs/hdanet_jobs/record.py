@@ -11,7 +11,7 @@ from hdanet.images import Plan
 from hdanet.models import Choice
 from hdanet_jobs.errors import IncompatibleJob
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 """Goes up when a record changes so that the last release would misread it. `_upgraded` reads the older ones."""
 
 TRIES = 3
@@ -28,10 +28,16 @@ class Order(BaseModel):
     store: str
     """The `place` of the gateway's store."""
     download_name: str
+    webhook: str | None = None
 
     @property
     def upload_bytes(self) -> int:
         return self.plan.header.file_bytes
+
+    @property
+    def expected_bytes(self) -> int:
+        """Of the upload and the result together, if both are compressed alike."""
+        return self.upload_bytes + round(min(self.upload_bytes / self.plan.header.pixels, 8) * self.plan.output_pixels)
 
 
 class Result(BaseModel):
@@ -42,8 +48,17 @@ class Result(BaseModel):
 
 class Record(BaseModel):
     id: str
+    owner: str
+    key_name: str | None = None
+    share: str | None = None
+    """The secret in the link that needs no key."""
     status: Status
+    queue_position: int | None = None
     order: Json[Order]
+    upload: str
+    """Its file in the store."""
+    disk_bytes: int = 0
+    """The free space that the result needs at least, as an earlier try has shown."""
     progress: float = 0
     choice: Json[Choice] | None = None
     """The model that a worker has settled on."""
@@ -69,6 +84,10 @@ class Record(BaseModel):
     def ended(self) -> bool:
         return self.status in ENDINGS
 
+    def result_file(self, attempt: str) -> str:
+        """Each try has its own name, so a worker that was given up for dead cannot touch its successor's result."""
+        return f"results/{self.upload.removeprefix('uploads/')}.{attempt}"
+
 
 def _upgraded(fields: dict[str, str]) -> dict[str, str]:
     """Redis keeps each record as it was written, so that the release that wrote it can still read it."""
@@ -92,10 +111,5 @@ def _upgraded(fields: dict[str, str]) -> dict[str, str]:
     return fields | {"order": json.dumps(old | {"plan": plan}), "choice": choice.model_dump_json()}
 
 
-def upload_file(job_id: str) -> str:
-    return f"uploads/{job_id}"
-
-
-def result_file(job_id: str, attempt: str) -> str:
-    """Each try has its own name, so a worker that was given up for dead cannot touch its successor's result."""
-    return f"results/{job_id}.{attempt}"
+def upload_file(ledger_id: str, job_id: str) -> str:
+    return f"uploads/{ledger_id}-{job_id}"

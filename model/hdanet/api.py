@@ -54,11 +54,18 @@ class Urls(BaseModel):
     get: str
     result: str
     cancel: str
+    share: str | None = Field(
+        default=None, description="The result, for anyone who has this link and no key. Null in another key's job."
+    )
 
 
 class Job(BaseModel):
     id: str = Field(description="128 random bits.")
     status: Status
+    key_name: str | None = Field(default=None, description="The name of the key that made it. Null without keys.")
+    queue_position: int | None = Field(
+        default=None, description="While it is queued: about its place among the jobs of its size. 1 is the next."
+    )
     progress: float = Field(ge=0, le=1, description="1 only when the job has succeeded.")
     error: Failure | None = Field(description="Why the job failed.")
     options: dict[str, Any] = Field(default={}, description="As they were asked for, with the defaults filled in.")
@@ -74,6 +81,19 @@ class Job(BaseModel):
     completed_at: datetime | None
     expires_at: datetime | None = Field(description="When the job and its result go. Null until it has ended.")
     urls: Urls
+
+
+class Jobs(BaseModel):
+    results: list[Job] = Field(description="Newest first.")
+    next: str | None = Field(description="The path of the next page. Null on the last.")
+
+
+class Event(BaseModel):
+    """What a webhook is sent."""
+
+    type: str = Field(description="`job.succeeded`, `job.failed` or `job.canceled`.")
+    timestamp: datetime = Field(description="When the job ended.")
+    data: Job
 
 
 class Model(BaseModel):

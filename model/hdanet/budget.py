@@ -11,6 +11,7 @@ SIZE_CLASSES: dict[SizeClass, float] = {"tiny": 0.07e6, "small": 0.6e6, "medium"
 """The highest `Plan.cost` in each class. A class has its own queues, and its own slots and memory in every worker."""
 
 _SHARES = {"tiny": 1 / 32, "small": 2 / 32, "medium": 5 / 32, "large": 0, "common": 3 / 4}
+RESERVED_SHARE = 1 - _SHARES["common"]
 
 
 @dataclass(eq=False)
@@ -18,7 +19,7 @@ class Share:
     size_class: SizeClass
     bytes: int
     alone: bool = False
-    """Nothing else may run beside this job: if the worker dies, it is known who did it."""
+    """Nothing else may run beside this job."""
     pool: str = "common"
 
 

@@ -1,74 +1,75 @@
-"""Who may use the gateway, and whose jobs a request sees."""
-
-import hmac
-from hashlib import sha256
-from ipaddress import ip_address
-from urllib.parse import urlsplit
+"""Who is asking, and what their role allows."""
 
 from starlette.datastructures import Headers
 
+from hdanet.errors import InvalidOption
+from hdanet.options import quoted
+from hdanet_jobs.errors import RedisAway
+from hdanet_jobs.keys import ANYONE, Key, Keys, digest_of, keys_marker, require_keys
+from hdanet_jobs.store import disk_errors
 from hdanet_service.problems import Refusal
 from hdanet_service.settings import GatewaySettings
 
-# Nobody can register these, so no page on the internet is served under one.
-_PRIVATE_SUFFIXES = (".localhost", ".local", ".internal", ".lan", ".home.arpa")
-
-
-def _host_name(address: str) -> str:
-    try:
-        return (urlsplit(address if "//" in address else f"//{address}").hostname or "").rstrip(".")
-    except ValueError:
-        return "malformed.invalid"
-
 
 class Auth:
-    def __init__(self, settings: GatewaySettings) -> None:
-        self._digests = [sha256(key.get_secret_value().encode()).digest() for key in settings.api_keys]
-        self._any_host = settings.allow_anonymous
-        self._named_hosts = {_host_name(host) for host in settings.allowed_hosts}
-        self._origins = settings.allowed_origins
+    """Knows the keys of `HDANET_API_KEYS`, and a copy of those in Redis that `refresh` renews."""
 
-    def owner(self, headers: Headers) -> str:
-        """A name for the request's key, from which the key cannot be read. Without keys, everyone is one owner."""
-        if not self._digests:
-            return "anyone"
-        scheme, _, token = headers.get("authorization", "").partition(" ")
-        # A proxy in front may put a token of its own into Authorization.
-        key = (headers.get("x-api-key") or (token if scheme.lower() == "bearer" else "")).strip()
-        digest = sha256(key.encode()).digest()
-        if not sum(hmac.compare_digest(digest, known) for known in self._digests):
-            detail = "The API key is not valid." if key else "Send an API key, as a Bearer token or in X-API-Key."
-            raise Refusal("unauthorized", detail, {"WWW-Authenticate": "Bearer"})
-        return digest[:16].hex()
+    def __init__(self, settings: GatewaySettings, keys: Keys, exposed: bool) -> None:
+        """An `exposed` gateway is reached from other machines, and so never goes without keys unless it is told to."""
+        self._keys, self._data_dir = keys, settings.data_dir
+        secrets = (secret.get_secret_value() for secret in settings.api_keys)
+        self._fixed = [Key(digest=digest_of(secret), name=f"env-{n}") for n, secret in enumerate(secrets, 1)]
+        self._always_required = self.required = bool(self._fixed) or (exposed and not settings.allow_anonymous)
+        self.known = {key.digest: key for key in self._fixed}
+        self._read = False
 
-    def refuse_foreign_pages(self, method: str, headers: Headers) -> None:
-        """Without keys, any page that the user visits could post to this gateway, or point its own name at it (DNS
-        rebinding) and read the answers too."""
-        if self._digests:
-            return
-        host, origin = headers.get("host", ""), headers.get("origin")
-        if not self._any_host:
-            self._require_own_name(host)
-        if method in ("GET", "HEAD") or origin in self._origins:
-            return
-        # Browsers send Sec-Fetch-Site only to HTTPS and loopback addresses, where no name can be rebound.
-        if site := headers.get("sec-fetch-site"):
-            foreign = site not in ("same-origin", "none")
-        elif origin and _host_name(origin) not in self._named_hosts:
-            foreign = origin.partition("://")[2] != host
-            if not foreign:
-                self._require_own_name(host)
-        else:
-            foreign = False
-        if foreign:
-            raise Refusal("foreign_site", "A page of another site needs its origin in HDANET_ALLOWED_ORIGINS.")
+    def refresh(self) -> None:
+        named, marked = self._keys.all(), keys_marker(self._data_dir).exists()
+        self.known = {key.digest: key for key in (*self._fixed, *named)}
+        self.required, self._read = self._always_required or bool(named) or marked, True
+        if named and not marked:
+            with disk_errors():
+                require_keys(self._data_dir)
 
-    def _require_own_name(self, host: str) -> None:
-        name = _host_name(host)
-        if "." not in name or name.endswith(_PRIVATE_SUFFIXES) or name in self._named_hosts:
-            return
-        try:
-            ip_address(name)
-        except ValueError:
-            detail = f"This gateway is not known as {name[:100]!r}. Add that to HDANET_ALLOWED_HOSTS, or set API keys."
-            raise Refusal("foreign_site", detail) from None
+    @property
+    def users(self) -> list[Key]:
+        """The keys that may make jobs."""
+        return [key for key in self.known.values() if key.role != "metrics" and not key.revoked]
+
+    def find(self, headers: Headers) -> Key | None:
+        """It is the hash that is looked up, so the time taken tells nothing of a key."""
+        key = self.known.get(digest_of(_secret(headers)))
+        return key if key and not key.revoked else None
+
+    def identify(self, headers: Headers) -> Key:
+        if key := self.find(headers):
+            return key
+        if not self._read and (_secret(headers) or not self.required):
+            raise RedisAway("Redis has not answered since this gateway started.")
+        if not self.required:
+            return ANYONE
+        detail = (
+            "The API key is not valid." if _secret(headers) else "Send an API key, as a Bearer token or in X-API-Key."
+        )
+        raise Refusal("unauthorized", detail)
+
+    def user(self, headers: Headers) -> Key:
+        if (key := self.identify(headers)).role == "metrics":
+            raise Refusal("forbidden", "This key may only read /metrics.")
+        return key
+
+    def owner_named(self, name: str, asking: Key) -> str:
+        """Of the newest key of that name."""
+        if name == asking.name:
+            return asking.owner
+        if asking.role != "operator":
+            raise Refusal("forbidden", "Only an operator may list another key's jobs.")
+        if not (owner := {key.name: key.owner for key in self.known.values()}.get(name)):
+            raise InvalidOption(f"There is no key named {quoted(name)}.")
+        return owner
+
+
+def _secret(headers: Headers) -> str:
+    scheme, _, token = headers.get("authorization", "").partition(" ")
+    # A proxy in front may put a token of its own into Authorization.
+    return (headers.get("x-api-key") or (token if scheme.lower() == "bearer" else "")).strip()

@@ -15,6 +15,7 @@ from starlette.exceptions import HTTPException
 from starlette.routing import Match
 
 from hdanet_service import contract, routes
+from hdanet_service.foreign_pages import ForeignPages
 from hdanet_service.gateway import Gateway
 from hdanet_service.metrics import GatewayMetrics
 from hdanet_service.middleware import RequestMiddleware
@@ -46,6 +47,7 @@ async def livez() -> Health:
         redis_unavailable="Redis does not answer.",
         store_unavailable="The disk is full.",
         no_worker="No worker is ready.",
+        intake_paused="New jobs are paused for maintenance.",
     ),
 )
 async def readyz(request: Request) -> Readiness:
@@ -59,14 +61,24 @@ async def readyz(request: Request) -> Readiness:
     "/metrics",
     summary="Prometheus metrics",
     response_class=PlainTextResponse,
-    responses=documented(unauthorized="Send an API key, as a Bearer token or in X-API-Key."),
+    responses=documented(
+        unauthorized="Send an API key, as a Bearer token or in X-API-Key.",
+        forbidden="/metrics needs a key with the role metrics or operator.",
+    ),
 )
 async def metrics(request: Request) -> Response:
-    """The whole fleet's, and this gateway's own requests. It needs a key only if HDANET_PRIVATE_METRICS is set."""
+    """The whole fleet's, and this gateway's own requests. It needs a key only if HDANET_PRIVATE_METRICS is set.
+    Usage by key is shown only to a key with the role `metrics` or `operator`."""
     gateway: Gateway = request.app.state.gateway
-    if gateway.settings.private_metrics:
-        gateway.auth.owner(request.headers)
-    return Response(await asyncio.to_thread(request.app.state.metrics.render), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+    key = gateway.auth.find(request.headers)
+    trusted = bool(key and key.role != "user")
+    if gateway.settings.private_metrics and not trusted:
+        if not key:
+            raise Refusal("unauthorized", "Send an API key, as a Bearer token or in X-API-Key.")
+        if key.created_at:  # Those of HDANET_API_KEYS have no role to tell Prometheus's by.
+            raise Refusal("forbidden", "/metrics needs a key with the role metrics or operator.")
+    page = await asyncio.to_thread(request.app.state.metrics.render, gateway.auth.users if trusted else None)
+    return Response(page, media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
 async def _no_route(request: Request, error: Exception) -> Response:
@@ -91,11 +103,11 @@ def create_app(gateway: Gateway) -> FastAPI:
         lifespan=lambda _: gateway.running(),
         exception_handlers={HTTPException: _no_route},
     )
-    app.state.gateway, app.state.metrics = gateway, GatewayMetrics(gateway.ledger)
+    app.state.gateway, app.state.metrics = gateway, GatewayMetrics(gateway.ledger, gateway.store)
     app.include_router(routes.router)
     app.include_router(operations)
     app.mount("/static", StaticFiles(directory=_STATIC, check_dir=False))
-    app.add_middleware(RequestMiddleware, auth=gateway.auth, metrics=app.state.metrics)
+    app.add_middleware(RequestMiddleware, gateway.auth, ForeignPages(gateway.settings), app.state.metrics)
     if origins := gateway.settings.allowed_origins:  # Outermost, so that a page can read refusals too.
         app.add_middleware(CORSMiddleware, origins, allow_methods=["*"], allow_headers=["*"], expose_headers=["*"])
     generate = app.openapi

@@ -4,6 +4,7 @@ from typing import Any
 
 from hdanet.api import Job
 from hdanet.options import Options
+from hdanet_service.listing import JobsQuery
 from hdanet_service.negotiation import MAX_WAIT_SECONDS
 from hdanet_service.problems import Problem, documented
 from hdanet_service.views import JOB_EXAMPLE
@@ -38,7 +39,8 @@ def _option_schemas(filled: bool) -> dict[str, Spec]:
         default, examples = schema.pop("default"), schema.pop("examples")
         if filled:
             schema |= {"default": default} if isinstance(default, str) else {"examples": examples}
-    return dict(schemas)
+    told = "Gets a POST when the job ends, signed as in Standard Webhooks. Its host must be in HDANET_WEBHOOK_HOSTS."
+    return dict(schemas) | {"webhook": {"type": "string", "description": told} | ({"examples": [""]} if filled else {})}
 
 
 _PREFER = _header(
@@ -52,12 +54,13 @@ _SEE_RESULT = {
 }
 _EVERYWHERE = {
     "unauthorized": "Send an API key, as a Bearer token or in X-API-Key.",
+    "forbidden": "This key may only read /metrics.",
     "foreign_site": "A page of another site needs its origin in HDANET_ALLOWED_ORIGINS.",
     "redis_unavailable": "Redis does not answer.",
 }
 _OF_A_JOB = _EVERYWHERE | {
     "job_not_found": "There is no such job. It may have expired or been deleted.",
-    "incompatible_job": "The job's record has format 3, and this release reads up to 2.",
+    "incompatible_job": "The job's record has format 4, and this release reads up to 3.",
 }
 _OF_A_RESULT = _OF_A_JOB | {
     "job_failed": "The job failed (deadline_exceeded): The job ran for longer than the limit of 3600 seconds.",
@@ -68,6 +71,13 @@ _OF_A_RESULT = _OF_A_JOB | {
 
 MODELS_RESPONSES = documented(**_EVERYWHERE)
 JOB_RESPONSES = documented(**_OF_A_JOB)
+LIST_RESPONSES = documented(**_EVERYWHERE, invalid_option="There is no key named 'bob'.")
+LIST_REQUEST = {
+    "parameters": [
+        {"name": name, "in": "query", "description": schema["description"], "schema": schema.get("anyOf", [schema])[0]}
+        for name, schema in JobsQuery.model_json_schema()["properties"].items()
+    ]
+}
 WAIT_REQUEST = {"parameters": [_PREFER]}
 
 UPSCALE_REQUEST = {
@@ -122,6 +132,7 @@ UPSCALE_RESPONSES: Responses = {
         unsuitable_format="JPEG holds one frame, and the image has 12.",
         idempotency_key_reused="This Idempotency-Key was already used with another image or other options.",
         no_worker="No worker is ready, and until one is, model must be one of auto, clean, photo, restore, graphics.",
+        intake_paused="New jobs are paused for maintenance.",
         queue_full="The queue is full: 1000 jobs are waiting, and the limit is 1000.",
         store_full="Uploads and results would take 50012 MB, and the limit is 50000 MB.",
     ),
@@ -152,7 +163,7 @@ def complete(document: Spec) -> Spec:
     schemas["Job"]["examples"] = [JOB_EXAMPLE]
     schemas["Problem"] = Problem.model_json_schema()
     document["components"]["securitySchemes"] = {
-        "bearer": {"type": "http", "scheme": "bearer", "description": "One of HDANET_API_KEYS, if any is set."},
+        "bearer": {"type": "http", "scheme": "bearer", "description": "An API key, if the server has any."},
         "key": {"type": "apiKey", "in": "header", "name": "X-API-Key", "description": "The same, in its own header."},
     }
     # FastAPI announces a 422 of its own for every route with a parameter, but any text passes as a job's id.
@@ -162,6 +173,6 @@ def complete(document: Spec) -> Spec:
         for operation in operations.values():
             if "{id}" in path:
                 operation["responses"].pop("422", None)
-            if path.startswith("/v1/"):
+            if path.startswith("/v1/") and "/shared/" not in path:
                 operation["security"] = [{"bearer": []}, {"key": []}, {}]
     return document

@@ -2,16 +2,39 @@
 
 import asyncio
 import re
-from collections.abc import AsyncIterator
+from collections.abc import Generator
+from contextlib import suppress
 from urllib.parse import quote
 
 from starlette.requests import Request
-from starlette.responses import Response, StreamingResponse
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
 
 from hdanet_jobs.record import Record
 from hdanet_jobs.store import Store
 from hdanet_service.negotiation import byte_range
 from hdanet_service.problems import Refusal
+from hdanet_service.waiting import hang_up
+
+
+class _Download(Response):
+    """Closes the file however the download ends. Starlette's StreamingResponse leaves that to the garbage collector."""
+
+    rest: Generator[bytes, None, None]
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        gone = asyncio.create_task(hang_up(receive))
+        chunk, self.body = self.body, b""
+        try:
+            await send({"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers})
+            while chunk and not gone.done():
+                await send({"type": "http.response.body", "body": chunk, "more_body": True})
+                chunk = await asyncio.to_thread(next, self.rest, b"")
+            await send({"type": "http.response.body"})
+        finally:
+            gone.cancel()
+            with suppress(ValueError):  # At shutdown, a thread may still be reading.
+                self.rest.close()
 
 
 def _disposition(name: str) -> str:
@@ -51,10 +74,6 @@ async def send_result(request: Request, record: Record, store: Store, headers: d
     if head or len(first) == stop - start:
         chunks.close()
         return Response(first, status, headers, media_type)
-
-    async def body() -> AsyncIterator[bytes]:
-        yield first
-        while chunk := await asyncio.to_thread(next, chunks, b""):
-            yield chunk
-
-    return StreamingResponse(body(), status, headers, media_type)
+    download = _Download(first, status, headers, media_type)
+    download.rest = chunks
+    return download

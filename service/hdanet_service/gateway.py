@@ -6,36 +6,41 @@ import threading
 import time
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager, nullcontext, suppress
+from contextlib import ExitStack, asynccontextmanager, nullcontext, suppress
+from pathlib import Path
 
 from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
 from structlog.contextvars import bind_contextvars, get_contextvars
 
 from hdanet import images
-from hdanet.errors import InvalidOption
+from hdanet.errors import HDANetError, InvalidOption
 from hdanet.images.formats import FORMATS, media_type
 from hdanet.models import SHIPPED, ModelSpec, find_model
 from hdanet.settings import Limits
-from hdanet_jobs.errors import KeyReused, QueueFull, RedisAway, StoreAway
+from hdanet_jobs.errors import FileLost, IntakePaused, RedisAway, StoreAway, Unavailable
 from hdanet_jobs.fleet import Fleet
-from hdanet_jobs.janitor import Janitor
-from hdanet_jobs.ledger import Bounds, Ledger
+from hdanet_jobs.janitor import Janitor, repeat
+from hdanet_jobs.keys import REFRESH_SECONDS, Key, Keys
+from hdanet_jobs.ledger import Ledger, Submission, Terms
+from hdanet_jobs.outbox import Outbox
 from hdanet_jobs.record import Order, Record, upload_file
 from hdanet_jobs.store import open_store
 from hdanet_service.access import Auth
+from hdanet_service.download import send_result
 from hdanet_service.problems import Refusal
 from hdanet_service.settings import GatewaySettings
 from hdanet_service.upload import Upload
-from hdanet_service.waiting import JobEvents
+from hdanet_service.waiting import JobEvents, hang_up
+from hdanet_service.webhooks import Courier
 
 
 class Gateway:
-    def __init__(self, settings: GatewaySettings, limits: Limits) -> None:
+    def __init__(self, settings: GatewaySettings, limits: Limits, exposed: bool) -> None:
         self.settings, self._limits = settings, limits
         self.ledger, self.store = Ledger(settings), open_store(settings)
-        self.auth, self.events = Auth(settings), JobEvents(self.ledger)
+        self.auth, self.events = Auth(settings, Keys(self.ledger.steps), exposed), JobEvents(self.ledger)
         self._janitor = Janitor(settings, self.ledger, self.store)
-        self._bounds = Bounds(settings.max_queued, settings.max_stored_mb * 1e6)
         # Some formats' headers can only be read with the whole file in memory.
         self._large_probes = threading.Semaphore(2)
         self._store_checked = (float("-inf"), "")
@@ -43,56 +48,74 @@ class Gateway:
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(64))
-        stop = threading.Event()
-        self.events.start(stop)
-        self._janitor.start(stop)
-        try:
+        with ExitStack() as stack:
+            stack.callback((stop := threading.Event()).set)
+            with suppress(Unavailable):
+                self.auth.refresh()
+                self.ledger.adopt()
+            repeat(self.auth.refresh, REFRESH_SECONDS, stop)
+            self.events.start(stop)
+            self._janitor.start(stop)
+            if self.settings.webhook_hosts:
+                stack.callback(asyncio.create_task(Courier(self.settings, Outbox(self.ledger.steps)).run()).cancel)
             yield
-        finally:
-            stop.set()
 
-    async def submit(self, request: Request, owner: str, wait_seconds: float, accepted: list[str]) -> Record:
+    async def submit(self, request: Request, key: Key, wait_seconds: float, accepted: list[str]) -> Record:
         """Receives an image and queues its job. Gives the job when it has ended, or as it stands after the wait."""
-        job_id, key = secrets.token_hex(16), request.headers.get("idempotency-key")
-        upload = Upload(request, self.store.scratch / job_id, self._limits.max_upload_mb * 1e6, hashed=bool(key))
-        await asyncio.to_thread(self._check_room, owner, key)
+        job_id, idempotency_key = secrets.token_hex(16), request.headers.get("idempotency-key")
+        upload = Upload(request, self._limits.max_upload_mb * 1e6, bool(idempotency_key), self.settings)
+        file, terms = await asyncio.to_thread(self._check_room, job_id, key, idempotency_key)
+        scratch = self.store.scratch / Path(file).name
+
+        def enqueue() -> Record:
+            upload.flush()
+            spec = self._find_model(upload.options.model)
+            order = self._order(upload, spec, accepted)
+            self.store.put(file, scratch)
+            self.store.discard_scratch(scratch.name)
+            submission = Submission(job_id, key, file, order, idempotency_key, upload.fingerprint, upload.receiver)
+            return self._submit(submission, spec, terms)
+
         with self.events.watch(job_id) as ended:
             try:
-                await upload.receive(self.settings.upload_timeout_seconds)
-                record = await asyncio.to_thread(self._enqueue, job_id, owner, upload, key, accepted)
+                await upload.receive(scratch)
+                record = await asyncio.to_thread(enqueue)
             except Exception:
-                await asyncio.to_thread(self.store.discard_scratch, job_id)
+                await asyncio.to_thread(self.store.discard_scratch, scratch.name)
                 raise
             bind_contextvars(job_id=record.id)
             if record.id != job_id:
-                return await self.get(request, record.id, owner, wait_seconds)
+                return await self.get(request, record.id, key.owner, wait_seconds)
             try:
-                return await self._wait(request, record, owner, ended, wait_seconds)
+                return await self._wait(request, record, ended, wait_seconds)
             except ClientDisconnect:
-                if not key:  # Nobody has learnt the job's id, or ever can.
+                if not (idempotency_key or upload.webhook):  # Nobody has learnt the job's id, or ever can.
                     with suppress(RedisAway):
-                        await asyncio.to_thread(self.delete, job_id, owner)
+                        await asyncio.to_thread(self.delete, job_id, key.owner)
                 raise
 
-    def _check_room(self, owner: str, key: str | None) -> None:
-        self.ledger.check_room(owner, key, self._bounds)
-        self.store.check_disk()
+    def _check_room(self, job_id: str, key: Key, idempotency_key: str | None) -> tuple[str, Terms]:
+        """Gives the upload's name in the store."""
+        settings, free = self.settings, self.store.check_disk()
+        terms = Terms(
+            max_queued=settings.max_queued,
+            max_stored_bytes=settings.max_stored_mb * 1e6,
+            retention_seconds=settings.retention_hours * 3600,
+            keys=len(self.auth.users),
+            free_bytes=free if self.store.on_disk else None,
+        )
+        return upload_file(self.ledger.check_room(key, idempotency_key, terms), job_id), terms
 
-    def _enqueue(self, job_id: str, owner: str, upload: Upload, key: str | None, accepted: list[str]) -> Record:
-        upload.flush()
-        spec = self._find_model(upload.options.model)
-        order = self._order(upload, spec, accepted)
-        self.store.put(upload_file(job_id), upload.path)
-        self.store.discard_scratch(job_id)
-        retention = self.settings.retention_hours * 3600
-        # If Redis goes away here it may have taken the job, so the file stays. If it has not, the sweep finds it.
+    def _submit(self, submission: Submission, spec: ModelSpec, terms: Terms) -> Record:
         try:
-            record = self.ledger.submit(job_id, owner, order, spec, self._bounds, retention, key, upload.fingerprint)
-        except (QueueFull, KeyReused):
-            self._janitor.discard([upload_file(job_id)])
+            record = self.ledger.submit(submission, spec, terms)
+        except HDANetError as error:
+            # A Redis that went away may have taken the job, so the file stays. If it has not, the sweep finds it.
+            if not isinstance(error, RedisAway):
+                self._janitor.discard([submission.upload])
             raise
-        if record.id != job_id:
-            self._janitor.discard([upload_file(job_id)])
+        if record.id != submission.job_id:
+            self._janitor.discard([submission.upload])
         return record
 
     def _find_model(self, name: str) -> ModelSpec:
@@ -123,45 +146,61 @@ class Gateway:
             plan=plan,
             store=self.store.place,
             download_name=images.download_name(upload.name, plan),
+            webhook=upload.webhook,
         )
 
     async def get(self, request: Request, job_id: str, owner: str, wait_seconds: float) -> Record:
         with self.events.watch(job_id) as ended:
             record = await asyncio.to_thread(self.ledger.get, job_id, owner)
-            return await self._wait(request, record, owner, ended, wait_seconds)
+            return await self._wait(request, record, ended, wait_seconds)
 
-    async def _wait(self, request: Request, record: Record, owner: str, ended: asyncio.Event, seconds: float) -> Record:
+    async def _wait(self, request: Request, record: Record, ended: asyncio.Event, seconds: float) -> Record:
         if record.ended or not seconds:
             return record
-
-        async def notice_hang_up() -> None:
-            while (await request.receive())["type"] != "http.disconnect":
-                pass
-            ended.set()
-
         deadline = time.monotonic() + seconds
-        hang_up = asyncio.create_task(notice_hang_up())
+        gone = asyncio.create_task(hang_up(request.receive))
+        gone.add_done_callback(lambda _: ended.set())
         try:
             while not (record.ended or self.events.closing) and (left := deadline - time.monotonic()) > 0:
                 with suppress(TimeoutError):
                     async with asyncio.timeout(left):
                         await ended.wait()
-                if hang_up.done():
+                if gone.done():
                     raise ClientDisconnect
                 ended.clear()
                 with suppress(RedisAway):  # The job is safe, and waiters are woken when Redis is back.
-                    record = await asyncio.to_thread(self.ledger.get, record.id, owner)
+                    record = await asyncio.to_thread(self.ledger.get, record.id, record.owner)
         finally:
-            hang_up.cancel()
+            gone.cancel()
         return record
+
+    async def send_result(self, request: Request, record: Record, headers: dict[str, str]) -> Response:
+        try:
+            return await send_result(request, record, self.store, headers)
+        except FileLost:
+            await asyncio.to_thread(self.ledger.get, record.id, record.owner)  # It may have been deleted meanwhile.
+            raise
 
     def cancel(self, job_id: str, owner: str) -> Record:
         record = self.ledger.cancel(job_id, owner)
-        self._janitor.discard([upload_file(job_id)])
+        self._janitor.discard([record.upload])
         return record
 
     def delete(self, job_id: str, owner: str) -> None:
-        self._janitor.discard(self.ledger.delete(job_id, owner))
+        try:
+            files = self.ledger.delete(job_id, owner)
+        except RedisAway:
+            files = self._delete_on_full_disk(self.ledger.get(job_id, owner))
+        self._janitor.discard(files)
+
+    def _delete_on_full_disk(self, record: Record) -> list[str]:
+        """Redis then answers, but takes no write. So the files go first, which makes room. It tries each second."""
+        self.store.delete([record.upload, *([record.result.file] if record.result else [])])
+        for _ in range(10):
+            time.sleep(0.3)
+            with suppress(RedisAway):
+                return self.ledger.delete(record.id, record.owner)
+        return self.ledger.delete(record.id, record.owner)
 
     def check_ready(self) -> Fleet:
         """Raises with every reason why a new job would not run now."""
@@ -177,6 +216,8 @@ class Gateway:
         if fleet and not fleet.ready_workers:
             workers = fleet.workers
             reasons["no_worker"] = f"No worker can work: {workers[0].trouble}" if workers else "No worker is ready."
+        if fleet and fleet.paused:
+            reasons[IntakePaused.code] = str(IntakePaused())
         if reasons or not fleet:
             raise Refusal(next(iter(reasons)), " ".join(reasons.values()))
         return fleet

@@ -3,10 +3,38 @@
 import errno
 import os
 import socket
+from contextlib import suppress
 from ipaddress import ip_address
 
-from hdanet.errors import ConfigurationError
+from hdanet.errors import ConfigurationError, HDANetError
 from hdanet_service.settings import GatewaySettings
+
+
+def _has_keys(settings: GatewaySettings) -> bool:
+    from hdanet_jobs.keys import Keys, keys_marker
+    from hdanet_jobs.steps import Steps
+
+    if settings.api_keys or keys_marker(settings.data_dir).exists():
+        return True
+    with suppress(HDANetError):  # No Redis is named, or it is away.
+        return bool(Keys(Steps(settings)).all())
+    return False
+
+
+def _check_that_nothing_is_open_by_mistake(address: str | int, settings: GatewaySettings) -> None:
+    keys = "HDANET_API_KEYS, or a key from `hdanet keys add`"
+    if not (ip_address(address).is_loopback or settings.allow_anonymous):
+        fault = (
+            f"Other machines can reach {address}. That needs {keys}, or HDANET_ALLOW_ANONYMOUS=true to let in anyone."
+        )
+    elif settings.private_metrics:
+        fault = f"HDANET_PRIVATE_METRICS needs {keys}."
+    elif settings.allow_anonymous and os.environ.get("HDANET_API_KEY"):
+        fault = "HDANET_API_KEY is the client's, and would leave this gateway open: set HDANET_API_KEYS."
+    else:
+        return
+    if not _has_keys(settings):
+        raise ConfigurationError(fault)
 
 
 def listen(host: str, port: int, settings: GatewaySettings) -> socket.socket:
@@ -15,11 +43,7 @@ def listen(host: str, port: int, settings: GatewaySettings) -> socket.socket:
     except (OSError, UnicodeError):
         raise ConfigurationError(f"--host {host} is neither an address nor a known name.") from None
     family, *_, address = min(found)  # IPv4 if the name has both.
-    if not (ip_address(address[0]).is_loopback or settings.api_keys or settings.allow_anonymous):
-        raise ConfigurationError(
-            f"Other machines can reach {address[0]}. Set HDANET_API_KEYS, "
-            "or HDANET_ALLOW_ANONYMOUS=true to let in anyone who reaches it."
-        )
+    _check_that_nothing_is_open_by_mistake(address[0], settings)
     try:
         return socket.create_server(address, family=family, backlog=2048, dualstack_ipv6=address[0] == "::")
     except OSError as error:

@@ -15,6 +15,7 @@ from hdanet.errors import HDANetError
 from hdanet_jobs.errors import Unavailable
 from hdanet_jobs.logs import log
 from hdanet_service.access import Auth
+from hdanet_service.foreign_pages import ForeignPages
 from hdanet_service.metrics import GatewayMetrics
 from hdanet_service.problems import problem_response
 
@@ -73,8 +74,8 @@ class _Exchange:
 
 
 class RequestMiddleware:
-    def __init__(self, app: ASGIApp, auth: Auth, metrics: GatewayMetrics) -> None:
-        self._app, self._auth, self._metrics = app, auth, metrics
+    def __init__(self, app: ASGIApp, auth: Auth, foreign_pages: ForeignPages, metrics: GatewayMetrics) -> None:
+        self._app, self._auth, self._foreign_pages, self._metrics = app, auth, foreign_pages, metrics
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -83,7 +84,8 @@ class RequestMiddleware:
         clear_contextvars()
         bind_contextvars(request_id=exchange.id)
         try:
-            self._auth.refuse_foreign_pages(scope["method"], exchange.headers)
+            if not self._auth.required:
+                self._foreign_pages.refuse(scope["method"], exchange.headers)
             await self._app(scope, exchange.receive, exchange.send)
         except ClientDisconnect:
             pass

@@ -14,6 +14,7 @@ RETRY_SECONDS = 2
 STATUS_OF_CODE = {
     "malformed_request": 400,
     "unauthorized": 401,
+    "forbidden": 403,
     "foreign_site": 403,
     "not_found": 404,
     "job_not_found": 404,
@@ -40,6 +41,7 @@ STATUS_OF_CODE = {
     "redis_unavailable": 503,
     "store_unavailable": 503,
     "no_worker": 503,
+    "intake_paused": 503,
 }
 
 
@@ -67,6 +69,8 @@ def problem_response(error: HDANetError) -> Response:
     # A lone surrogate, quoted from a request, cannot be written as UTF-8.
     problem = Problem.of(error.code, str(error).encode(errors="replace").decode())
     headers = dict(error.headers) if isinstance(error, Refusal) else {}
+    if problem.status == 401:
+        headers["WWW-Authenticate"] = "Bearer"
     if problem.status in (429, 503):
         headers["Retry-After"] = str(RETRY_SECONDS)
     return Response(problem.model_dump_json(), problem.status, headers, MEDIA_TYPE)

@@ -1,20 +1,24 @@
 """A gateway's own settings."""
 
-import os
+import base64
+from contextlib import suppress
 from typing import Annotated, Any, Self
 
-from pydantic import Field, PositiveFloat, PositiveInt, SecretStr, field_validator, model_validator
+from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, SecretStr, field_validator, model_validator
 from pydantic_settings import NoDecode
 
-from hdanet_jobs.settings import ServiceSettings
+from hdanet_jobs.settings import Seconds, ServiceSettings
 
 Origin = Annotated[str, Field(pattern=r"^[a-z-]+://[^/*A-Z]+$")]
 """As a browser sends it: in lower case, and with no path."""
+Receiver = Annotated[
+    str, Field(pattern=r"^([A-Za-z0-9._-]+|\[[0-9A-Fa-f:.]+\])(:[0-9]{1,5})?$"), AfterValidator(str.lower)
+]
 
 
 class GatewaySettings(ServiceSettings):
     api_keys: Annotated[tuple[SecretStr, ...], NoDecode] = ()
-    """Comma-separated. With any set, every request under `/v1` needs one, and a key sees only its own jobs."""
+    """Comma-separated keys of users, beside those of `hdanet keys`."""
     allow_anonymous: bool = False
     """Lets a gateway without keys listen beyond loopback: anyone who reaches it may use it."""
     allowed_hosts: Annotated[tuple[str, ...], NoDecode] = ()
@@ -32,7 +36,23 @@ class GatewaySettings(ServiceSettings):
     retention_hours: Annotated[PositiveFloat, Field(le=1e6)] = 24
     """How long a job's record and result are kept after it has ended."""
 
-    @field_validator("api_keys", "allowed_hosts", "allowed_origins", mode="before")
+    idle_timeout_seconds: Seconds = 75
+    """A client that sends no request, or takes nothing of its download, for one to two times this is cut off. The
+    default is longer than proxies keep an idle connection, so that none is closed under a request."""
+    webhook_hosts: Annotated[tuple[Receiver, ...], NoDecode] = ()
+    """Comma-separated `host` or `host:port` entries that webhooks may go to. Unset, `webhook` is refused."""
+    webhook_secret: SecretStr | None = None
+    """`whsec_` and at least 24 bytes in base64. It signs the webhooks."""
+
+    @property
+    def webhook_key(self) -> bytes:
+        """Empty if the secret is missing or malformed."""
+        with suppress(ValueError):
+            if self.webhook_secret and (text := self.webhook_secret.get_secret_value()).startswith("whsec_"):
+                return base64.b64decode(text.removeprefix("whsec_"), validate=True)
+        return b""
+
+    @field_validator("api_keys", "allowed_hosts", "allowed_origins", "webhook_hosts", mode="before")
     @classmethod
     def _split(cls, value: Any) -> Any:
         if not isinstance(value, str):
@@ -44,9 +64,7 @@ class GatewaySettings(ServiceSettings):
         return items
 
     @model_validator(mode="after")
-    def _check_that_nothing_is_open_by_mistake(self) -> Self:
-        if not self.api_keys and self.private_metrics:
-            raise ValueError("HDANET_PRIVATE_METRICS needs HDANET_API_KEYS")
-        if not self.api_keys and self.allow_anonymous and os.environ.get("HDANET_API_KEY"):
-            raise ValueError("HDANET_API_KEY is the client's, and would leave this gateway open: set HDANET_API_KEYS")
+    def _check_webhook_secret(self) -> Self:
+        if (self.webhook_hosts or self.webhook_secret) and len(self.webhook_key) < 24:
+            raise ValueError("HDANET_WEBHOOK_SECRET must be whsec_ and then what `openssl rand -base64 32` prints")
         return self

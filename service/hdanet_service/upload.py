@@ -15,6 +15,8 @@ from hdanet.errors import InvalidOption, TooManyBytes
 from hdanet.options import Options
 from hdanet_jobs.store import disk_errors
 from hdanet_service.problems import Refusal
+from hdanet_service.settings import GatewaySettings
+from hdanet_service.webhooks import receiver_of
 
 _FIRST_OPTIONS = ("scale", "model", "output_format", "output_quality", "metadata")
 _FORM_BYTES = 1 << 16
@@ -32,8 +34,12 @@ def _file_name(disposition: str | bytes | None) -> str | None:
 class Upload:
     """Creating one refuses what the request's headers and query already rule out, before any of the body is sent."""
 
-    def __init__(self, request: Request, path: Path, max_bytes: float, hashed: bool) -> None:
-        self.path, self.size = path, 0
+    path: Path
+
+    def __init__(self, request: Request, max_bytes: float, hashed: bool, settings: GatewaySettings) -> None:
+        self.size, self._settings = 0, settings
+        self.webhook: str | None = None
+        self.receiver: str | None = None
         self.name = _file_name(request.headers.get("content-disposition"))
         self.options = Options()
         self._request, self._max_bytes = request, max_bytes
@@ -55,13 +61,21 @@ class Upload:
         given = self.options.as_given()
         names = [*_FIRST_OPTIONS, *(name for name in given if name not in _FIRST_OPTIONS and self.options.uses(name))]
         options = json.dumps({name: given[name] for name in names}, separators=(",", ":")).encode()
-        return sha256(self._hash.digest() + options).hexdigest() if self._hash else ""
+        return sha256(self._hash.digest() + options + (self.webhook or "").encode()).hexdigest() if self._hash else ""
 
     def _too_large(self, size: str) -> TooManyBytes:
         limit = f"{self._max_bytes:,.0f} bytes ({self._max_bytes / 1e6:g} MB)"
         return TooManyBytes(f"The upload has {size} bytes; the limit is {limit}.")
 
+    def _set_webhook(self, address: str) -> None:
+        if address and self.webhook not in (None, address):
+            raise InvalidOption("webhook is given twice, with different values.")
+        if address:
+            self.webhook, self.receiver = address, receiver_of(address, self._settings)
+
     def set_option(self, name: str, value: str) -> None:
+        if name == "webhook":
+            return self._set_webhook(value.strip())
         options = Options.parse(self._given | {name: value})
         if value.strip():
             if name in self._given and options != self.options:
@@ -85,8 +99,9 @@ class Upload:
                     self._hash.update(piece)
         self._pieces.clear()
 
-    async def receive(self, stall_seconds: float) -> None:
-        async for chunk in self._chunks(stall_seconds):
+    async def receive(self, path: Path) -> None:
+        self.path = path
+        async for chunk in self._chunks(self._settings.upload_timeout_seconds):
             if self._pieces:
                 await asyncio.to_thread(self.flush)
             (self._form.write if self._form else self.add)(chunk)

@@ -12,6 +12,8 @@ _EXAMPLE_URL = "/v1/jobs/6f1c0a9e4b7d42c8a35e90d17b2f8c64"
 JOB_EXAMPLE: dict[str, Any] = {
     "id": _EXAMPLE_URL[-32:],
     "status": "succeeded",
+    "key_name": "ann",
+    "queue_position": None,
     "progress": 1.0,
     "error": None,
     "options": Options().as_given(),
@@ -38,16 +40,24 @@ JOB_EXAMPLE: dict[str, Any] = {
     "started_at": "2027-01-02T12:00:00Z",
     "completed_at": "2027-01-02T12:00:05Z",
     "expires_at": "2027-01-03T12:00:05Z",
-    "urls": {"get": _EXAMPLE_URL, "result": f"{_EXAMPLE_URL}/result", "cancel": f"{_EXAMPLE_URL}/cancel"},
+    "urls": {
+        "get": _EXAMPLE_URL,
+        "result": f"{_EXAMPLE_URL}/result",
+        "cancel": f"{_EXAMPLE_URL}/cancel",
+        "share": f"/v1/shared/{_EXAMPLE_URL[-32:]}/0b9d5c41e7a2483f96c1d07e5a38b2f4",
+    },
 }
 
 
-def job_of(record: Record, root_path: str) -> Job:
+def job_of(record: Record, root_path: str, own: bool = True) -> Job:
+    """Only the job's own key sees its share link and its webhook."""
+    webhook = {"webhook": record.order.webhook} if own and record.order.webhook else {}
+    share = f"{root_path}/v1/shared/{record.id}/{record.share}" if own and record.share else None
     plan, result, url = record.order.plan, record.result, f"{root_path}/v1/jobs/{record.id}"
     header, choice = plan.header, record.choice or plan.choice
     return Job(
         **dict(record),
-        options=record.order.options,
+        options=record.order.options | webhook,
         input=Input(width=header.width, height=header.height, format=header.format, frames=header.frames),
         scale=plan.actual_scale,
         model=choice.model if choice else plan.model,
@@ -55,7 +65,7 @@ def job_of(record: Record, root_path: str) -> Job:
         model_reason=choice.reason if choice else None,
         output=Output(width=plan.width, height=plan.height, format=plan.format, bytes=result.bytes if result else None),
         metrics=result.metrics if result else None,
-        urls=Urls(get=url, result=f"{url}/result", cancel=f"{url}/cancel"),
+        urls=Urls(get=url, result=f"{url}/result", cancel=f"{url}/cancel", share=share),
     )
 
 

@@ -5,8 +5,17 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from starlette.types import Receive
+
 from hdanet_jobs.janitor import repeat
-from hdanet_jobs.ledger import ENDED_CHANNEL, Ledger, redis_errors
+from hdanet_jobs.ledger import ENDED_CHANNEL, Ledger
+from hdanet_jobs.steps import redis_errors
+
+
+async def hang_up(receive: Receive) -> None:
+    """Returns when the client has gone."""
+    while (await receive())["type"] != "http.disconnect":
+        pass
 
 
 class JobEvents:
@@ -19,7 +28,7 @@ class JobEvents:
         loop = asyncio.get_running_loop()
 
         def listen_for_endings() -> None:
-            with redis_errors(), self._ledger.redis.pubsub() as subscription:
+            with redis_errors(), self._ledger.steps.redis.pubsub() as subscription:
                 subscription.subscribe(ENDED_CHANNEL)
                 while not stop.is_set():
                     message = subscription.get_message(timeout=1)

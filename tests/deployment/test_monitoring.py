@@ -40,6 +40,8 @@ STORIES = [
     (failed_and_succeeded("0x9 3x11", "0x20"), None),
     ({'hdanet_retries_total{reason="crash"}': "0x15 3x5"}, "HDANetWorkersCrashing"),
     ({'hdanet_retries_total{reason="crash"}': "0x15 2x5", 'hdanet_retries_total{reason="drain"}': "0+5x20"}, None),
+    ({'hdanet_free_disk_bytes{part="worker"}': "9e9x10 1e9x10"}, "HDANetDiskLow"),
+    ({'hdanet_free_disk_bytes{part="worker"}': "9e9x18 1e9x2"}, None),
     (answers("/v1/upscale", 429, "0+1x20"), "HDANetRefusingJobs"),
     (answers("/v1/upscale", 503, "0+1x20") | answers("/v1/upscale", 202, "0+9x20"), "HDANetServerErrors"),
     (answers("/readyz", 503, "0+9x20") | answers("/v1/upscale", 202, "0+9x20"), None),

@@ -10,6 +10,10 @@ from tests.stack import eventually
 
 WAIT = {"Prefer": "wait=60"}
 IMAGE = {"Accept": "image/*"}
+LASTING_KEYS = tuple(
+    f"hdanet:{name}" for name in ("counters", "keys", "rewritten", "state", "stored", "turns", "workers")
+)
+"""What Redis holds when there is no job."""
 
 
 def picture(width=20, height=12, format="PNG", seed=0, **save):

@@ -12,6 +12,7 @@ import pytest
 from tests.service.helpers import (
     IMAGE,
     WAIT,
+    blank,
     ending,
     enlarges,
     events,
@@ -136,18 +137,29 @@ def test_a_job_that_cannot_run_fails_with_its_cause_but_a_broken_device_ends_the
     assert counted(stack) == {"failed": 2, "crash": 1}
 
 
-def test_only_a_jobs_last_try_waits_without_end_for_an_empty_worker(stack):
-    worker = rigged(stack)
-    with holding(stack), stack.connect_redis() as redis:
-        running(stack, submit(stack, output_quality=HELD))
+def test_after_a_crash_only_a_jobs_last_try_has_the_worker_to_itself(stack):
+    def crashed(times, **options):
         worker.popen.send_signal(signal.SIGSTOP)
-        second, last = submit(stack), submit(stack)
-        redis.hset(record(second), "crashes", 1)
-        redis.hset(record(last), "crashes", 2)
+        job = submit(stack, blank(2600, 2000), scale=2, **options)
+        with stack.connect_redis() as redis:
+            redis.hset(record(job), "crashes", times)
         worker.popen.send_signal(signal.SIGCONT)
-        assert ending(stack, second)["metrics"]["queue_seconds"] > 10
-        assert stack.client.get(last, headers={"Prefer": "wait=11"}).json()["status"] == "queued"
-    assert ending(stack, last)["status"] == "succeeded"
+        return job
+
+    worker = rigged(stack)
+    with holding(stack):
+        second = running(stack, crashed(1, output_quality=HELD))
+        assert post(stack, headers=WAIT).json()["status"] == "succeeded"
+        assert (status(stack, second), stack.client.get("/readyz").json()["warnings"]) == ("processing", [])
+
+        last = crashed(2, output_quality=HELD)
+        assert stack.client.get(last, headers={"Prefer": "wait=1"}).json()["status"] == "queued"
+        stack.client.post(f"{second}/cancel")
+        running(stack, last)
+        eventually(lambda: "running one job alone" in stack.client.get("/readyz").text)
+        thumbnail = post(stack, headers={"Prefer": "wait=1"}).json()
+        assert thumbnail["status"] == "queued"
+    assert [ending(stack, job)["status"] for job in (last, thumbnail["urls"]["get"])] == ["succeeded"] * 2
 
 
 def test_an_outage_of_redis_longer_than_a_lease_costs_no_job_and_no_try(stack):

@@ -16,7 +16,20 @@ from hdanet.machine import memory_limit
 from hdanet.options import Options
 from hdanet.settings import Limits
 from tests.service import rigged_worker
-from tests.service.helpers import WAIT, blank, ending, holding, picture, post, refusal, running, status, submit
+from tests.service.helpers import (
+    LASTING_KEYS,
+    WAIT,
+    blank,
+    ending,
+    files_of,
+    holding,
+    picture,
+    post,
+    refusal,
+    running,
+    status,
+    submit,
+)
 from tests.service.rigged_worker import HELD
 from tests.stack import eventually
 
@@ -50,8 +63,9 @@ def test_results_and_records_expire_and_orphans_are_swept(stack):
     job = submit(stack, headers={"Idempotency-Key": "1"})
     store = stack.data_dir / "store"
     (store / "results").mkdir()
-    orphans = [store / "uploads" / ("a" * 32), store / "results" / f"{'b' * 32}.0f", store / "scratch" / ("c" * 32)]
-    strangers, arriving = [store / "uploads" / "wedding.jpg"], store / "scratch" / ("d" * 32)
+    a, b, c, d = (files_of(stack, job)[0].name.replace(job[-32:], letter * 32) for letter in "abcd")
+    orphans = [store / "uploads" / a, store / "results" / f"{b}.0f", store / "scratch" / c]
+    strangers, arriving = [store / "uploads" / "wedding.jpg"], store / "scratch" / d
     for path in (*orphans, *strangers):
         path.touch()
     for path in stack.files():
@@ -66,7 +80,7 @@ def test_results_and_records_expire_and_orphans_are_swept(stack):
     eventually(lambda: stack.metric("hdanet_stored_bytes") == 0)
     refusal(stack.client.get(job), 404, "job_not_found")
     with stack.connect_redis() as redis:
-        assert set(redis.keys("hdanet:*")) == {"hdanet:counters", "hdanet:stored", "hdanet:workers"}
+        eventually(lambda: set(redis.keys("hdanet:*")) <= set(LASTING_KEYS))
         assert not redis.keys(f"*{job[-32:]}*")
 
 

@@ -11,6 +11,7 @@ import pytest
 from PIL import Image
 
 from hdanet.types import MODELS
+from hdanet_jobs.record import FORMAT_VERSION
 from tests.programs import program
 from tests.service.helpers import (
     IMAGE,
@@ -260,7 +261,7 @@ def test_a_result_that_a_power_cut_took_is_not_served(service, harm):
 def test_a_record_of_another_format_is_not_misread(service):
     job = submit(service, headers=WAIT)
     with service.connect_redis() as redis:
-        assert redis.hincrby(record(job), "version") == 3
+        assert redis.hincrby(record(job), "version") == FORMAT_VERSION + 1
     assert "format 3" in refusal(service.client.get(job), 409, "incompatible_job")
     assert service.client.delete(job).status_code == 204
 

@@ -2,6 +2,8 @@
 
 import secrets
 import time
+from collections.abc import Iterable
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from hdanet.api import Metrics
@@ -11,11 +13,13 @@ from hdanet.pipeline import upscale_file
 from hdanet.tally import Tally
 from hdanet_jobs.errors import FileLost, StoreAway
 from hdanet_jobs.fleet import SECONDS_BUCKETS, STAGES, Counts
-from hdanet_jobs.record import Order, Result, result_file, upload_file
+from hdanet_jobs.record import Record, Result
 from hdanet_jobs.store import Store, disk_errors
 
 if TYPE_CHECKING:
     from hdanet.engine import Engine
+
+_DISK_CHECK_SECONDS = 0.05
 
 
 class Withdrawn(HDANetError):
@@ -31,47 +35,66 @@ class OtherStore(StoreAway):
 
 
 class Attempt:
-    def __init__(self, job_id: str, timeout_seconds: float) -> None:
-        self.job_id = job_id
+    def __init__(self, job_id: str, timeout_seconds: float, store: Store) -> None:
+        self.job_id, self._store = job_id, store
         self.name = secrets.token_hex(8)
         self.tally = Tally(check=self.check)
         self.withdrawn = False
-        self.started: float | None = None
-        self.timeout_seconds = timeout_seconds
+        self.running = False
+        self.computing = False
+        """Running, and not waiting for the store or Redis."""
+        self.timeout_seconds, self.own_seconds = timeout_seconds, 0.0
+        self.written_bytes = 0
+        """Of a result that the disk did not take."""
+        self._disk_checked = time.monotonic()
 
     @property
     def overdue_seconds(self) -> float:
-        return max(0, time.monotonic() - self.started - self.timeout_seconds) if self.started else 0
+        return max(0, self.own_seconds - self.timeout_seconds) if self.computing else 0
 
     def check(self) -> None:
         if self.withdrawn:
             raise Withdrawn
         if self.overdue_seconds:
             raise DeadlineExceeded(f"The job ran for longer than the limit of {self.timeout_seconds:g} seconds.")
+        if time.monotonic() - self._disk_checked > _DISK_CHECK_SECONDS:
+            self._disk_checked = time.monotonic()
+            # The last of the reserve is for Redis, which may be on this disk too.
+            if self._store.free_disk_bytes() < self._store.min_free_bytes / 4:
+                raise StoreAway("The disk is full.")
 
 
-def run(attempt: Attempt, order: Order, waited: float, engine: "Engine", store: Store) -> tuple[Result, Choice, Counts]:
+def share_time(attempts: Iterable[Attempt], seconds: float) -> None:
+    """A moment counts toward the deadlines of the jobs that were being worked on, and is divided among them."""
+    working = [attempt for attempt in attempts if attempt.computing and not attempt.tally.waits_its_turn]
+    for attempt in working:
+        attempt.own_seconds += seconds / len(working)
+
+
+def run(
+    attempt: Attempt, record: Record, waited: float, engine: "Engine", store: Store
+) -> tuple[Result, Choice, Counts]:
     """Gives the stored result, its model, and what it adds to the fleet's counters if it is accepted."""
-    attempt.started = began = time.monotonic()
-    tally, scratch_name = attempt.tally, f"{attempt.job_id}.{attempt.name}"
-    file = result_file(attempt.job_id, attempt.name)
+    began, order, tally, file = time.monotonic(), record.order, attempt.tally, record.result_file(attempt.name)
+    scratch = store.scratch / file.removeprefix("results/")
     try:
-        store.check_disk()
-        with (
-            store.fetch(upload_file(attempt.job_id), order.upload_bytes, f"{scratch_name}.in") as source,
-            disk_errors(),
-        ):
-            choice = upscale_file(source, store.scratch / scratch_name, order.plan, engine, tally)
-            size = (store.scratch / scratch_name).stat().st_size
-        encoded = time.monotonic()
-        store.put(file, store.scratch / scratch_name)
+        with store.fetch(record.upload, order.upload_bytes, f"{scratch.name}.in") as source, disk_errors():
+            attempt.computing = True
+            try:
+                choice = upscale_file(source, scratch, order.plan, engine, tally)
+            finally:
+                attempt.computing = False
+                with suppress(OSError):
+                    attempt.written_bytes = scratch.stat().st_size
+        size, encoded, attempt.written_bytes = attempt.written_bytes, time.monotonic(), 0
+        store.put(file, scratch)
     except (FileLost, StoreAway) as error:
         missing = isinstance(error, FileLost) or isinstance(error.__cause__, FileNotFoundError)
         if missing and order.store != store.place:
             raise OtherStore("Its store is not the gateway's: give both the same HDANET_STORE_URL.") from error
         raise
     finally:
-        store.discard_scratch(scratch_name)
+        store.discard_scratch(scratch.name)
     stored = time.monotonic()
 
     megapixels = order.plan.header.pixels / 1e6

@@ -13,11 +13,12 @@ from hdanet_jobs.errors import StoreAway
 from hdanet_jobs.fleet import TILE_BUCKETS, Counts, WorkerReport
 from hdanet_jobs.ledger import Ledger, Progress
 from hdanet_jobs.store import Store
-from hdanet_worker.job import Attempt, OtherStore
+from hdanet_worker.job import Attempt, OtherStore, share_time
 
 if TYPE_CHECKING:
     from hdanet.engine import Engine
 
+TICK_SECONDS = 0.1
 _OTHER_STORE_SECONDS = 300
 
 
@@ -30,7 +31,7 @@ class Keeper:
         self.attempts: set[Attempt] = set()
         self.trouble = ""
         """Why the store cannot be used. While it is set, the worker takes no job."""
-        self._paused_until = 0.0
+        self._paused_until, self._tick = 0.0, time.monotonic()
         self._batches = Counts()
         self._counting, self._reporting = threading.Lock(), threading.Lock()
 
@@ -43,7 +44,7 @@ class Keeper:
             batches, self._batches = self._batches, Counts()
         return batches
 
-    def report(self, engine: "Engine | None") -> None:
+    def report(self, engine: "Engine | None", warning: str = "") -> None:
         """Without an engine the worker is on its way out: it keeps its leases, but is no longer counted on."""
         with self._reporting:
             attempts = {attempt.name: attempt for attempt in self.attempts.copy()}
@@ -52,10 +53,11 @@ class Keeper:
                 state = WorkerReport(
                     device=engine.device,
                     gpu_memory_bytes=engine.device_memory_bytes(),
-                    running=sum(attempt.started is not None for attempt in attempts.values()),
+                    running=sum(attempt.running for attempt in attempts.values()),
+                    free_disk_bytes=self._free_disk_bytes(),
                     models=engine.catalogue.all(),
                     trouble=self.trouble,
-                    warning=engine.runner.passed_over,
+                    warning=warning or engine.runner.passed_over,
                 )
             # 1 is kept for a result that can be fetched.
             work = {
@@ -68,6 +70,16 @@ class Keeper:
                 with suppress(OSError):  # The health check then fails, which says it.
                     self._health_file.touch() if state and not self.trouble else self._health_file.unlink()
 
+    def _free_disk_bytes(self) -> int | None:
+        with suppress(StoreAway):
+            return self._store.free_disk_bytes()
+        return None
+
+    def keep_time(self) -> None:
+        """A far longer gap than `TICK_SECONDS` means that the process stood still."""
+        before, self._tick = self._tick, time.monotonic()
+        share_time(self.attempts.copy(), min(self._tick - before, 10 * TICK_SECONDS))
+
     def report_unfit(self, trouble: str) -> None:
         state = WorkerReport(device="cuda", gpu_memory_bytes=0, running=0, trouble=trouble)
         self._ledger.report(self._name, state, {}, Counts())
@@ -76,6 +88,12 @@ class Keeper:
         """The wrong store passes every check, so only the next job can tell whether that has been put right."""
         self._paused_until = time.monotonic() + (_OTHER_STORE_SECONDS if isinstance(error, OtherStore) else 0)
         self.trouble = str(error)
+
+    def pause_if_store_fails(self) -> None:
+        try:
+            self._store.check()
+        except StoreAway as error:
+            self.pause(error)
 
     def check_store(self) -> None:
         """A store that works is not asked: on S3 each check is a paid request."""

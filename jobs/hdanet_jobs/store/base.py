@@ -13,7 +13,6 @@ from pathlib import Path
 from hdanet_jobs.errors import FileLost, StoreAway
 
 CHUNK_BYTES = 1 << 20
-SHELVES = ("uploads", "results")
 
 
 @contextmanager
@@ -44,20 +43,28 @@ def require_whole(actual_bytes: int | None, expected_bytes: int) -> None:
 class Store(ABC):
     """Thread-safe and blocking. A file is stored whole or not at all. Every method raises `StoreAway`."""
 
+    on_disk: bool
+    """Whether the stored files lie on the disk that holds `scratch`."""
+
     def __init__(self, place: str | Path, scratch: Path, min_free_bytes: float) -> None:
         self.place = f"{zlib.crc32(os.fsencode(place)):08x}"
         """The same wherever the store has the same address."""
         self.scratch = scratch
-        self._min_free_bytes = min_free_bytes
+        self.min_free_bytes = min_free_bytes
 
-    def check_disk(self) -> None:
+    def free_disk_bytes(self) -> int:
         with disk_errors():
             self.scratch.mkdir(0o700, parents=True, exist_ok=True)
-            free = shutil.disk_usage(self.scratch).free
-        if free < self._min_free_bytes:
+            return shutil.disk_usage(self.scratch).free
+
+    def check_disk(self, needed_bytes: float = 0) -> float:
+        """Gives the bytes that may still be written."""
+        if (room := (free := self.free_disk_bytes()) - self.min_free_bytes) < needed_bytes:
+            needs = f", and the result needs over {needed_bytes / 1e6:.3g} MB" if needed_bytes else ""
             raise StoreAway(
-                f"The disk is full: {free / 1e6:.0f} MB are free, and {self._min_free_bytes / 1e6:g} MB must stay so."
+                f"The disk is full: {free / 1e6:.0f} MB are free, {self.min_free_bytes / 1e6:g} MB must stay so{needs}."
             )
+        return room
 
     def check(self) -> None:
         """Proves that a file can be stored now."""
@@ -86,5 +93,9 @@ class Store(ABC):
         """Those that do not exist are passed over."""
 
     @abstractmethod
-    def listing(self) -> Iterator[tuple[str, float]]:
-        """Every stored file, and when it was written."""
+    def touch(self, file: str) -> None:
+        """Stores an empty file, or renews its date."""
+
+    @abstractmethod
+    def listing(self, shelf: str) -> Iterator[tuple[str, float]]:
+        """Every file in that folder of the store, and when it was written."""

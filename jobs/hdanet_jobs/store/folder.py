@@ -6,10 +6,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from hdanet_jobs.store.base import CHUNK_BYTES, SHELVES, Store, ages, disk_errors, require_whole
+from hdanet_jobs.store.base import CHUNK_BYTES, Store, ages, disk_errors, require_whole
 
 
 class FolderStore(Store):
+    on_disk = True
+
     def __init__(self, root: Path, min_free_bytes: float) -> None:
         super().__init__(root, root / "scratch", min_free_bytes)
         self._root = root
@@ -47,5 +49,10 @@ class FolderStore(Store):
             for file in files:
                 (self._root / file).unlink(missing_ok=True)
 
-    def listing(self) -> Iterator[tuple[str, float]]:
-        return ((f"{shelf}/{name}", written) for shelf in SHELVES for name, written in ages(self._root / shelf))
+    def touch(self, file: str) -> None:
+        with disk_errors():
+            (self._root / file).parent.mkdir(0o700, exist_ok=True)
+            (self._root / file).touch()
+
+    def listing(self, shelf: str) -> Iterator[tuple[str, float]]:
+        return ((f"{shelf}/{name}", written) for name, written in ages(self._root / shelf))
