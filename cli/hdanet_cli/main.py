@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from hdanet.errors import DeviceLost, HDANetError
-from hdanet_cli.commands import check, evaluate, gateway, models, serve, train, upscale, worker
+from hdanet_cli.commands import check, evaluate, gateway, intake, jobs, keys, models, serve, train, upscale, worker
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
@@ -20,8 +20,12 @@ for command in (
     worker.worker,
     evaluate.evaluate,
     train.train,
+    intake.pause,
+    intake.resume,
 ):
     app.command()(command)
+app.add_typer(keys.app, name="keys")
+app.add_typer(jobs.app, name="jobs")
 
 
 def _print_version(asked: bool) -> None:

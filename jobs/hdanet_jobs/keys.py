@@ -12,6 +12,7 @@ from pydantic import BaseModel
 from hdanet.errors import ConfigurationError, InvalidOption
 from hdanet.options import quoted
 from hdanet_jobs.steps import Steps
+from hdanet_jobs.store import disk_errors
 
 Role = Literal["user", "operator", "metrics"]
 REFRESH_SECONDS = 0.25
@@ -29,8 +30,14 @@ def keys_marker(data_dir: Path) -> Path:
 
 
 def require_keys(data_dir: Path) -> None:
-    data_dir.mkdir(0o700, parents=True, exist_ok=True)
-    keys_marker(data_dir).touch()
+    with disk_errors():
+        data_dir.mkdir(0o700, parents=True, exist_ok=True)
+        keys_marker(data_dir).touch()
+
+
+def stop_requiring_keys(data_dir: Path) -> None:
+    with disk_errors():
+        keys_marker(data_dir).unlink(missing_ok=True)
 
 
 class Key(BaseModel):

@@ -270,7 +270,7 @@ class Ledger:
             | ({"choice": choice.model_dump_json()} if choice else {})
             for attempt, (job_id, done, choice) in attempts.items()
         }
-        state = worker and worker.model_dump() | {"keys": {model_key(spec): True for spec in worker.models}}
+        state = worker and json.dumps(worker.model_dump() | {"keys": {model_key(spec): True for spec in worker.models}})
         return list(self._step("report", name=name, worker=state, attempts=work, counts=counts, lease=self._lease))
 
     # Janitors

@@ -80,6 +80,12 @@ class DeviceLost(HDANetError):
     code = "device_lost"
 
 
+class InvalidWebhook(HDANetError):
+    """A request that claims to come from the service, and cannot be trusted to."""
+
+    code = "invalid_webhook"
+
+
 def printable(name: object) -> str:
     """A name for a message, which cannot steer a terminal or break a line, whatever bytes it holds."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(name))

@@ -6,7 +6,6 @@ from hdanet.errors import InvalidOption
 from hdanet.options import quoted
 from hdanet_jobs.errors import RedisAway
 from hdanet_jobs.keys import ANYONE, Key, Keys, digest_of, keys_marker, require_keys
-from hdanet_jobs.store import disk_errors
 from hdanet_service.problems import Refusal
 from hdanet_service.settings import GatewaySettings
 
@@ -28,8 +27,7 @@ class Auth:
         self.known = {key.digest: key for key in (*self._fixed, *named)}
         self.required, self._read = self._always_required or bool(named) or marked, True
         if named and not marked:
-            with disk_errors():
-                require_keys(self._data_dir)
+            require_keys(self._data_dir)
 
     @property
     def users(self) -> list[Key]:

@@ -10,7 +10,7 @@ from hdanet.errors import ConfigurationError, HDANetError
 from hdanet_service.settings import GatewaySettings
 
 
-def _has_keys(settings: GatewaySettings) -> bool:
+def has_keys(settings: GatewaySettings) -> bool:
     from hdanet_jobs.keys import Keys, keys_marker
     from hdanet_jobs.steps import Steps
 
@@ -33,7 +33,7 @@ def _check_that_nothing_is_open_by_mistake(address: str | int, settings: Gateway
         fault = "HDANET_API_KEY is the client's, and would leave this gateway open: set HDANET_API_KEYS."
     else:
         return
-    if not _has_keys(settings):
+    if not has_keys(settings):
         raise ConfigurationError(fault)
 
 

@@ -1,12 +1,11 @@
 """A gateway's own settings."""
 
-import base64
-from contextlib import suppress
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, SecretStr, field_validator, model_validator
 from pydantic_settings import NoDecode
 
+from hdanet.webhooks import signing_key
 from hdanet_jobs.settings import Seconds, ServiceSettings
 
 Origin = Annotated[str, Field(pattern=r"^[a-z-]+://[^/*A-Z]+$")]
@@ -47,10 +46,7 @@ class GatewaySettings(ServiceSettings):
     @property
     def webhook_key(self) -> bytes:
         """Empty if the secret is missing or malformed."""
-        with suppress(ValueError):
-            if self.webhook_secret and (text := self.webhook_secret.get_secret_value()).startswith("whsec_"):
-                return base64.b64decode(text.removeprefix("whsec_"), validate=True)
-        return b""
+        return signing_key(self.webhook_secret.get_secret_value()) if self.webhook_secret else b""
 
     @field_validator("api_keys", "allowed_hosts", "allowed_origins", "webhook_hosts", mode="before")
     @classmethod
@@ -65,6 +61,6 @@ class GatewaySettings(ServiceSettings):
 
     @model_validator(mode="after")
     def _check_webhook_secret(self) -> Self:
-        if (self.webhook_hosts or self.webhook_secret) and len(self.webhook_key) < 24:
+        if (self.webhook_hosts or self.webhook_secret) and not self.webhook_key:
             raise ValueError("HDANET_WEBHOOK_SECRET must be whsec_ and then what `openssl rand -base64 32` prints")
         return self

@@ -1,8 +1,6 @@
 """Tells receivers that jobs have ended, by Standard Webhooks (standardwebhooks.com)."""
 
 import asyncio
-import base64
-import hmac
 import random
 import time
 from collections import Counter
@@ -13,6 +11,7 @@ import httpx
 from hdanet.api import Event
 from hdanet.errors import InvalidOption
 from hdanet.options import quoted
+from hdanet.webhooks import signed_headers
 from hdanet_jobs.errors import RedisAway
 from hdanet_jobs.logs import log
 from hdanet_jobs.outbox import Letter, Outbox, Outcome
@@ -33,6 +32,7 @@ def receiver_of(address: str, settings: GatewaySettings) -> str:
     try:
         url = httpx.URL(address)
         sound = url.scheme in _PORTS and url.host and not url.userinfo and len(address) <= 1000
+        sound = sound and (url.port is None or 0 < url.port < 65536)
     except (httpx.InvalidURL, UnicodeError):
         sound = False
     if not sound:
@@ -101,16 +101,10 @@ class Courier:
         return "retried"
 
     def _request(self, letter: Letter) -> httpx.Request:
-        record, now = letter.record, str(int(time.time()))
+        record = letter.record
         job = job_of(record, self._settings.root_path)
         assert job.completed_at
         body = Event(type=f"job.{job.status}", timestamp=job.completed_at, data=job).model_dump_json().encode()
-        signature = hmac.digest(self._settings.webhook_key, f"msg_{record.id}.{now}.".encode() + body, "sha256")
-        headers = {
-            "Content-Type": "application/json",
-            "User-Agent": "HDANet",
-            "webhook-id": f"msg_{record.id}",
-            "webhook-timestamp": now,
-            "webhook-signature": f"v1,{base64.b64encode(signature).decode()}",
-        }
+        headers = {"Content-Type": "application/json", "User-Agent": "HDANet"}
+        headers |= signed_headers(self._settings.webhook_key, f"msg_{record.id}", body)
         return httpx.Request("POST", str(record.order.webhook), headers=headers, content=body)

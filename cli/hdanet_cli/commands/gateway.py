@@ -19,7 +19,7 @@ def gateway(
     from hdanet_service.settings import GatewaySettings
 
     settings = GatewaySettings.load()
-    begin(settings, "gateway")
     listener = listen(host, port, settings) if socket_fd is None else socket.socket(fileno=socket_fd)
+    begin(settings, "gateway")
     with listener, suppress(KeyboardInterrupt):
         server.run(settings, listener)

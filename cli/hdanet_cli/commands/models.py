@@ -6,13 +6,13 @@ from typing import Annotated
 from typer import Option
 
 from hdanet.errors import printable
-from hdanet_cli.commands import ApiKey
+from hdanet_cli.commands import ApiKey, AsJson
 
 
 def models(
     server: Annotated[str | None, Option(metavar="URL", help="Ask this gateway what its workers have.")] = None,
     api_key: ApiKey = None,
-    as_json: Annotated[bool, Option("--json", help="Print JSON instead of a table.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """List the shipped models and those in HDANET_MODELS_DIR.
 

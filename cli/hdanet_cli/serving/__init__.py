@@ -8,7 +8,7 @@ import typer
 if TYPE_CHECKING:
     from hdanet_jobs.settings import ServiceSettings
 
-Host = Annotated[str, typer.Option(help="The address to listen on. Beyond loopback, set HDANET_API_KEYS.")]
+Host = Annotated[str, typer.Option(help="The address to listen on. Beyond loopback, it needs API keys.")]
 Port = Annotated[int, typer.Option(min=0, max=65535, help="The port to listen on; 0 takes a free one.")]
 
 
@@ -18,7 +18,7 @@ def begin(settings: "ServiceSettings", part: str) -> None:
 
     os.umask(0o077)
     configure_logs(settings, part)
-    if part != "serve":  # Its parts will say it.
+    if part in ("gateway", "worker"):
         _warn_of_unknown_variables()
 
 

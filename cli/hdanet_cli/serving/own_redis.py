@@ -14,8 +14,18 @@ from pathlib import Path
 from urllib.parse import quote
 
 from hdanet.errors import ConfigurationError
+from hdanet_jobs.logs import log
 
 _SOCKET_PATH_BYTES = 100  # sockaddr_un holds 108 on Linux and 104 on macOS.
+
+
+class FolderInUse(ConfigurationError):
+    pass
+
+
+def address_file(data_dir: Path) -> Path:
+    """Holds the URL of the folder's Redis, for `hdanet keys` and `hdanet pause`."""
+    return data_dir / "redis/address"
 
 
 def _binary() -> str:
@@ -68,25 +78,47 @@ class OwnRedis:
                 os.fsync(file.fileno())
 
 
-def _lock(descriptor: int, data_dir: Path) -> None:
-    for _ in range(30):  # The parts of a `serve` that was killed take a moment to go.
+def _lock(descriptor: int, data_dir: Path, patience_seconds: float) -> None:
+    deadline = time.monotonic() + patience_seconds
+    while True:
         with suppress(BlockingIOError):
             return fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        if time.monotonic() >= deadline:
+            raise FolderInUse(f"Another `hdanet serve` is using {data_dir}. Stop it, or set another HDANET_DATA_DIR.")
         time.sleep(0.1)
-    raise ConfigurationError(f"Another `hdanet serve` is using {data_dir}. Stop it, or set another HDANET_DATA_DIR.")
+
+
+def _cut_off_zeros(journal: Path) -> None:
+    """A power cut can leave a file its new length, but zeros for its new content. Redis refuses those, though it
+    forgives a last command that is cut short. Every whole command ends in a line break, so none is touched."""
+    with journal.open("r+b") as file:
+        end = length = file.seek(0, os.SEEK_END)
+        while end:
+            start = file.seek(max(0, end - (1 << 16)))
+            end = start + len(file.read(end - start).rstrip(b"\0"))
+            if end > start:
+                break
+        if end < length:
+            file.truncate(end)
+            log.warning("zeros cut from the end of Redis's file", file=journal.name, bytes=length - end)
 
 
 @contextmanager
-def own_redis(data_dir: Path) -> Iterator[OwnRedis]:
+def own_redis(data_dir: Path, patience_seconds: float = 3) -> Iterator[OwnRedis]:
+    """Waits for the folder, since the parts of a `serve` that was killed take a moment to go."""
     folder = data_dir / "redis"
     with ExitStack() as stack:
         try:
             folder.mkdir(parents=True, exist_ok=True)
             lock = stack.enter_context((folder / "lock").open("w")).fileno()
+            _lock(lock, data_dir, patience_seconds)
+            for journal in folder.rglob("*.aof"):
+                _cut_off_zeros(journal)
+            socket = folder / "socket"
+            if len(os.fsencode(socket)) > _SOCKET_PATH_BYTES:
+                socket = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="hdanet-", dir="/tmp")), "socket")
+            redis = OwnRedis(folder, socket, lock)
+            address_file(data_dir).write_text(redis.url)
         except OSError as error:
             raise ConfigurationError(f"HDANET_DATA_DIR: cannot write to {data_dir}: {error.strerror}.") from None
-        _lock(lock, data_dir)
-        socket = folder / "socket"
-        if len(os.fsencode(socket)) > _SOCKET_PATH_BYTES:
-            socket = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="hdanet-", dir="/tmp")), "socket")
-        yield OwnRedis(folder, socket, lock)
+        yield redis

@@ -15,13 +15,13 @@ from hdanet.errors import HDANetError
 from hdanet_cli.serving.own_redis import own_redis
 from hdanet_cli.serving.parts import Part, process_group
 from hdanet_jobs.logs import log
-from hdanet_service.listen import local_url
+from hdanet_service.listen import has_keys, local_url
 from hdanet_service.settings import GatewaySettings
 
 _HDANET = [sys.executable, "-P", "-m", "hdanet_cli"]  # -P: nothing is imported from the current folder.
 
 
-def _announce(url: str, keyed: bool, ready: threading.Event, stop: threading.Event) -> None:
+def _announce(url: str, settings: GatewaySettings, ready: threading.Event, stop: threading.Event) -> None:
     told, tell_from = "", time.monotonic() + 10
     with httpx.Client(trust_env=False, verify=False, timeout=15) as client:  # Plain HTTP: no certificates to load.
         while not stop.wait(0.1):
@@ -29,7 +29,7 @@ def _announce(url: str, keyed: bool, ready: threading.Event, stop: threading.Eve
                 reply = client.get(f"{url}/readyz")
                 if reply.is_success:
                     ready.set()
-                    key = ' -H "Authorization: Bearer $KEY"' if keyed else ""
+                    key = ' -H "Authorization: Bearer $KEY"' if has_keys(settings) else ""
                     example = f"curl -fL{key} -H 'Accept: image/*' -F image=@photo.jpg {url}/v1/upscale -o photo-x4.jpg"
                     return print(f"\nHDANet is ready at {url}\n\n  {example}\n", flush=True)
                 if time.monotonic() > tell_from and told != (told := reply.json()["detail"]):
@@ -65,7 +65,7 @@ def supervise(settings: GatewaySettings, drain_seconds: float, listener: socket.
         descriptor = listener.fileno()  # It stays open here, so requests queue up while the gateway restarts.
         parts.append(Part("gateway", [*_HDANET, "gateway", "--socket-fd", str(descriptor)], group, env, descriptor))
         log.info("starting", data_dir=str(settings.data_dir))
-        background(lambda: _announce(local_url(listener), bool(settings.api_keys), ready, stop))
+        background(lambda: _announce(local_url(listener), settings, ready, stop))
 
         while not signals:
             for part in parts:

@@ -3,19 +3,19 @@
 import hashlib
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
 
 from hdanet import pipeline
 from hdanet.budget import Budget, Share
-from hdanet.client import Client, ServiceError
-from hdanet.errors import ConfigurationError
+from hdanet.client import Client
 from hdanet.files import new_file
 from hdanet.library import shared_catalogue, shared_engine
 from hdanet.machine import memory_limit
 from hdanet.models import SHIPPED, Choice, ModelSpec, find_model
 from hdanet.settings import Limits
 from hdanet.tally import Tally
+from hdanet_cli.commands import explained
 from hdanet_cli.upscaling.tasks import Task
 
 Report = Callable[[float], None]
@@ -61,27 +61,15 @@ class Remote:
         if spec := SHIPPED.get("restore" if model == "auto" else model):
             return spec, ""
         self._thread.report = lambda share: None
-        with _explained():
+        with explained():
             served = [ModelSpec(**listed.model_dump()) for listed in self._client.models()]
         return find_model(model, [*SHIPPED.values(), *served]), ""
 
     def enlarge(self, task: Task, overwrite: bool, report: Report) -> Choice:
         self._thread.report = report
         options = task.options.as_given()
-        with _explained():
+        with explained():
             job = self._client.upscale(
                 task.source, task.target, overwrite=overwrite, on_progress=lambda job: report(job.progress), **options
             )
         return Choice(model=job.model, strength=job.strength, reason=job.model_reason or "")
-
-
-@contextmanager
-def _explained() -> Iterator[None]:
-    try:
-        yield
-    except ServiceError as error:
-        if error.code == "unauthorized":
-            raise ConfigurationError("The server needs a valid key: give --api-key or HDANET_API_KEY.") from None
-        if error.code == "not_found":
-            raise ConfigurationError("--server must be the gateway's own address, without /v1.") from None
-        raise

@@ -90,9 +90,9 @@ function steps.report()
       table.insert(lost, attempt)
     end
   end
-  if args.worker then
-    args.worker.at, args.worker.expires = now, now + args.lease
-    call('HSET', WORKERS, args.name, cjson.encode(args.worker))
+  if args.worker then  -- It stays text, since cjson would turn each empty list into an object.
+    local times = ('{"at": %s, "expires": %s, '):format(stamp(now), stamp(now + args.lease))
+    call('HSET', WORKERS, args.name, times .. args.worker:sub(2))
   else
     call('HDEL', WORKERS, args.name)
   end
