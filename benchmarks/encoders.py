@@ -92,14 +92,14 @@ if __name__ == "__main__":
         Path(sys.argv[1]),
         Options.parse({"model": "photo", "output_format": sys.argv[2], "output_quality": sys.argv[3]}),
     )
-    plan, engine, began = images.plan(images.probe(source), options, Limits()), Bicubic(), time.process_time()
-    with PeakMemory(os.getpid()) as memory:
+    plan, engine, began = images.plan(images.probe(source), options, Limits()), Bicubic(), sum(os.times()[:4])
+    with PeakMemory(os.getpid(), later_children=plan.header.frames > 1 and plan.format == "avif") as memory:
         pipeline.upscale_file(source, source.with_name("result"), plan, engine, Tally())
     header, rise = plan.header, memory.peak - memory.start
     label = name((header.width, header.height)) + f", {header.frames} frames" * (header.frames > 1)
     output, seconds = (
         plan.format + " lossless" * (plan.quality == 100 and plan.format in ("webp", "jxl")),
-        time.process_time() - began - engine.seconds,
+        sum(os.times()[:4]) - began - engine.seconds,
     )
     row(
         label,

@@ -40,16 +40,23 @@ def percentile(times, share):
 
 
 class PeakMemory:
-    """Resident megabytes of some processes and their children, sampled every 20 ms."""
+    """Resident megabytes of some processes and their children, sampled every 20 ms.
 
-    def __init__(self, *pids):
-        self._processes = [child for p in map(psutil.Process, pids) for child in (p, *p.children(recursive=True))]
+    Searching for children that start later takes time, so it is done only if asked for.
+    """
+
+    def __init__(self, *pids, later_children=False):
+        self._pids, self._later_children = pids, later_children
+        self._processes = self._family()
         self._done = threading.Event()
         self.start = self.peak = self._now()
 
+    def _family(self):
+        return [child for p in map(psutil.Process, self._pids) for child in (p, *p.children(recursive=True))]
+
     def _now(self):
         total = 0
-        for process in self._processes:
+        for process in self._family() if self._later_children else self._processes:
             with suppress(psutil.NoSuchProcess):
                 total += process.memory_info().rss
         return total / 1e6

@@ -67,7 +67,7 @@ def _steps(
             frame = fit_to_format(frame, plan)
             frame = _hide(frame, plan)
             frame = select_metadata(frame, plan)
-        yield enlarger.enlarge(frame, tally.choice)
+        yield replace(enlarger.enlarge(frame, tally.choice), check=tally.check)
 
 
 def _as_shown(frame: Frame, plan: Plan) -> Frame:

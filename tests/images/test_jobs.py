@@ -4,6 +4,7 @@ import errno
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import psutil
 import pytest
 from PIL import Image
 
@@ -59,3 +60,25 @@ def test_threads_give_the_same_bytes_as_one(saved, planned):
 
     with ThreadPoolExecutor(8) as pool:
         assert list(pool.map(run, jobs)) == list(map(run, jobs))
+
+
+def encoders():
+    children = psutil.Process().children()
+    return [child for child in children if "apart.py" in str(child.as_dict(["cmdline"]))]
+
+
+@pytest.mark.parametrize("fate", ["canceled", "killed"])
+def test_an_animated_avif_stops_in_the_midst_of_its_encoder(enlarged, fate):
+    data, tally, busy = animation("png", [Image.fromarray(noise(300, 300, 3, seed=n)) for n in range(12)]), Tally(), []
+
+    def check():
+        busy.extend(child for child in encoders() if child.cpu_times().user > 0.4)
+        if busy and fate == "canceled":
+            raise InterruptedError
+        if busy:
+            busy.pop().kill()  # as the kernel does when memory runs out
+
+    tally.check = check
+    with pytest.raises(InterruptedError if fate == "canceled" else MemoryError):
+        enlarged(data, "avif", tally=tally)
+    assert (tally.progress, encoders()) == (1, [])

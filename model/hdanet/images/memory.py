@@ -9,6 +9,7 @@ from hdanet.samples import BAND_PIXELS
 ENCODING_THREADS = 12
 """The most for one job. Each has two bands in hand, with their filtered and coded forms."""
 _FIXED = 16 << 20
+_CHILD_PROCESS = 32 << 20  # Python with Pillow
 _ENGINE_ROWS = 2048  # Input rows in two of the engine's tallest strips: one being filled, and one being encoded.
 # Bytes for each pixel of one output frame, where the encoder needs all of it. The other encoders take bands.
 _WHOLE_FRAME: dict[OutputFormat, int] = {"webp": 28, "avif": 36, "gif": 17, "jxl": 40, "tga": 5}
@@ -34,7 +35,7 @@ def peak_bytes(header: Header, frame: Size, route: Route, result: Size, target: 
     between_passes = 2 * last.pixels * pixel * (last != frame)
     frame_before = large * (3 * pixel + 4) * animated  # with the masks, and the part that a writer gathers
     if target == "avif" and header.frames > 1:
-        writing = large * (_AVIF_SEQUENCE + 6 * header.frames)
+        writing = _CHILD_PROCESS + large * (_AVIF_SEQUENCE + 6 * header.frames)
     elif target == "gif" and header.frames > 1:
         writing = large * _GIF_ANIMATION
     elif target == "avif" and header.deep and not header.alpha:

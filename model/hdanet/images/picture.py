@@ -1,7 +1,7 @@
 """The one kind of picture that every reader makes and every writer takes."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Self
 
@@ -139,6 +139,8 @@ class LargeFrame:
     description: Description
     changed: "Mask | None" = None
     """In an animation, the pixels that may differ from the frame before. None for the first."""
+    check: Callable[[], None] = lambda: None
+    """For a writer that works long without asking for pixels. What it raises stops the job."""
 
     @property
     def channels(self) -> int:

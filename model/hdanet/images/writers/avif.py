@@ -2,13 +2,15 @@
 
 import io
 from collections.abc import Iterator
-from typing import BinaryIO
+from itertools import chain
+from typing import Any, BinaryIO
 
 from hdanet.images import vips
 from hdanet.images.containers import boxes
 from hdanet.images.metadata import exif
 from hdanet.images.picture import LargeFrame
 from hdanet.images.planning import Plan
+from hdanet.images.writers.apart import TimedImage, save_apart
 from hdanet.images.writers.timing import Clock
 from hdanet.images.writers.whole import gather, gather_image
 
@@ -17,28 +19,31 @@ def write(file: BinaryIO, frames: Iterator[LargeFrame], plan: Plan) -> None:
     if plan.bits == 16:
         file.write(_ten_bits(next(frames), plan.quality))
         return
-    clock, buffer = Clock(1, 2**31 - 1), io.BytesIO()
-    gathered = [(frame, gather_image(frame)) for frame in frames]
-    first, image = gathered[0]
-    image.save(
-        buffer,
-        "AVIF",
-        save_all=True,
-        append_images=[image for _, image in gathered[1:]],
-        duration=[max(1, clock.ticks(frame.description.milliseconds)) for frame, _ in gathered],
-        quality=plan.quality,
+    first, buffer = next(frames), io.BytesIO()
+    options: dict[str, Any] = {
+        "format": "AVIF",
+        "quality": plan.quality,
         # From 7 up, a sequence is coded as live video, which misses a change of colour at equal brightness.
-        speed=10 if plan.header.frames == 1 else 6,
-        subsampling="4:0:0" if first.colours == 1 else "4:2:0",
-        max_threads=2,  # Jobs run side by side, and each thread has buffers of its own.
-        advanced={"alpha:lossless": "1"} if first.alpha else None,  # Or opaque would not stay opaque.
-        icc_profile=first.description.profile,
-        exif=first.description.exif,
-        xmp=first.description.xmp,
-    )
-    if plan.header.frames > 1 and plan.header.plays:
-        _limit_plays(buffer, plan.header.plays)
+        "speed": 10 if plan.header.frames == 1 else 6,
+        "subsampling": "4:0:0" if first.colours == 1 else "4:2:0",
+        "max_threads": 2,  # Jobs run side by side, and each thread has buffers of its own.
+        "advanced": {"alpha:lossless": "1"} if first.alpha else None,  # Or opaque would not stay opaque.
+        "icc_profile": first.description.profile,
+        "exif": first.description.exif,
+        "xmp": first.description.xmp,
+    }
+    if plan.header.frames == 1:
+        gather_image(first).save(buffer, **options)
+    else:
+        buffer.write(save_apart(_timed(chain([first], frames)), options, first.check))
+        if plan.header.plays:
+            _limit_plays(buffer, plan.header.plays)
     file.write(buffer.getbuffer())
+
+
+def _timed(frames: Iterator[LargeFrame]) -> Iterator[TimedImage]:
+    clock = Clock(1, 2**31 - 1)
+    return ((gather_image(frame), max(1, clock.ticks(frame.description.milliseconds))) for frame in frames)
 
 
 def _limit_plays(buffer: io.BytesIO, plays: int) -> None:
