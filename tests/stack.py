@@ -131,16 +131,23 @@ class Stack:
 
     def run(self, name, command, port=None, **settings):
         """Starts any program with the stack's settings, and ends it with the stack."""
-        variables = {f"HDANET_{key.upper()}": str(value) for key, value in (self.settings | settings).items()}
-        process = Process(command, self.env | variables, self.folder / f"{name}-{len(self.processes)}.log", port)
+        process = Process(command, self._variables(settings), self.folder / f"{name}-{len(self.processes)}.log", port)
         self.processes.append(process)
         return process
 
-    def add_redis(self):
+    def _variables(self, settings):
+        return self.env | {f"HDANET_{key.upper()}": str(value) for key, value in (self.settings | settings).items()}
+
+    def hdanet(self, *words, **settings):
+        """Runs a command with the stack's settings, to its end."""
+        how = {"stdin": subprocess.DEVNULL, "capture_output": True, "text": True, "timeout": 120}
+        return subprocess.run([*HDANET, *words], env=self._variables(settings), **how)
+
+    def add_redis(self, command=redis_command):
         """The same server and persistence as under `hdanet serve`, but on a port."""
         port, folder = free_port(), self.folder / "redis"
         folder.mkdir(exist_ok=True)
-        self.redis = self.run("redis", [*redis_command(folder), "--bind", "127.0.0.1", "--port", port], port)
+        self.redis = self.run("redis", [*command(folder), "--bind", "127.0.0.1", "--port", port], port)
         self.settings["redis_url"] = f"redis://127.0.0.1:{port}"
         with self.connect_redis() as connection:
             self.redis.wait_for(connection.ping)
@@ -183,9 +190,9 @@ class Stack:
         """`hdanet serve`, with a Redis of its own."""
         return self._front("serve", "/readyz", wait, settings)
 
-    def metric(self, name, **labels):
+    def metric(self, name, headers=None, **labels):
         """The sum of the samples that have these labels."""
-        families = text_string_to_metric_families(self.client.get("/metrics").text)
+        families = text_string_to_metric_families(self.client.get("/metrics", headers=headers).text)
         samples = [sample for family in families for sample in family.samples if sample.name == name]
         assert samples, f"there is no metric {name}"
         return sum(sample.value for sample in samples if labels.items() <= sample.labels.items())

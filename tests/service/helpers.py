@@ -6,6 +6,9 @@ from contextlib import contextmanager
 import numpy as np
 from PIL import Image
 
+from hdanet_jobs.keys import Keys
+from hdanet_jobs.ledger import Ledger
+from hdanet_jobs.settings import ServiceSettings
 from tests.stack import eventually
 
 WAIT = {"Prefer": "wait=60"}
@@ -47,17 +50,33 @@ def submit(stack, data=None, headers=None, gateway=None, **options):
     return reply.headers["location"]
 
 
-def status(stack, job):
-    return stack.client.get(job).json().get("status")
+def status(stack, job, headers=None):
+    return stack.client.get(job, headers=headers).json().get("status")
 
 
-def running(stack, job):
-    eventually(lambda: status(stack, job) == "processing")
+def running(stack, job, headers=None):
+    eventually(lambda: status(stack, job, headers) == "processing")
     return job
 
 
-def ending(stack, job):
-    return eventually(lambda: (now := stack.client.get(job, headers=WAIT).json()).get("completed_at") and now, 180)
+def ending(stack, job, headers=None):
+    headers = WAIT | (headers or {})
+    return eventually(lambda: (now := stack.client.get(job, headers=headers).json()).get("completed_at") and now, 180)
+
+
+@contextmanager
+def ledger_of(stack):
+    ledger = Ledger(ServiceSettings(redis_url=stack.settings["redis_url"]))
+    with ledger.steps.redis:
+        yield ledger
+
+
+def add_key(stack, name, role="user"):
+    """Gives the headers that send it, once the gateway knows it."""
+    with ledger_of(stack) as ledger:
+        headers = {"X-API-Key": Keys(ledger.steps).add(name, role)}
+    eventually(lambda: stack.client.get("/v1/jobs", headers=headers).status_code != 401)
+    return headers
 
 
 def refusal(reply, status, code):

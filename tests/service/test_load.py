@@ -1,5 +1,6 @@
 """Bounds on the queue, the store and a worker's memory; retention."""
 
+import io
 import os
 import threading
 import time
@@ -9,6 +10,7 @@ import psutil
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 from hdanet.budget import SIZE_CLASSES, Budget, Share
 from hdanet.images import plan, probe
@@ -29,8 +31,9 @@ from tests.service.helpers import (
     running,
     status,
     submit,
+    told,
 )
-from tests.service.rigged_worker import HELD
+from tests.service.rigged_worker import HELD, TOO_LARGE
 from tests.stack import eventually
 
 
@@ -172,3 +175,40 @@ def test_the_default_budget_respects_control_groups(tmp_path, groups, files, lim
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
     assert memory_limit(tmp_path) == limit
+
+
+def test_time_spent_on_other_jobs_does_not_count_toward_a_deadline(stack):
+    stack.add_worker(wait=False, command=rigged_worker.COMMAND, slots=8, job_timeout_seconds=2)
+    stack.add_gateway()
+    with holding(stack):
+        jobs = [submit(stack, output_quality=HELD) for _ in range(8)]
+        running(stack, jobs[-1])
+        time.sleep(3)
+    assert [ending(stack, job)["status"] for job in jobs] == ["succeeded"] * 8
+
+
+def test_a_result_too_large_for_the_disk_is_computed_once_blocks_nobody_and_runs_when_there_is_room(stack):
+    stack.data_dir.mkdir()
+    (disk := stack.data_dir / "disk").write_text("15000000")
+    worker = stack.add_worker(wait=False, command=rigged_worker.COMMAND, slots=1, min_free_mb=4)
+    stack.add_gateway()
+    large, behind = submit(stack, output_quality=TOO_LARGE), submit(stack)
+    assert ending(stack, behind)["status"] == "succeeded"
+    eventually(lambda: told(worker, large).count("job put back") >= 3)
+    assert (told(worker, large).count("job started"), "the result needs over 20 MB" in worker.log) == (1, True)
+    assert stack.client.get("/readyz").is_success
+    disk.unlink()
+    assert ending(stack, large)["status"] == "succeeded"
+
+
+def test_a_job_that_fits_the_limit_but_not_beside_the_worker_itself_fails_without_a_crash(stack):
+    frames = [Image.open(io.BytesIO(picture(560, 520, seed=seed))) for seed in range(2)]
+    frames[0].save(path := stack.folder / "small.gif", save_all=True, append_images=frames[1:])
+    assert 1.15e9 < plan(probe(path), Options(output_format="avif"), Limits()).memory_bytes < 1.3e9
+    stack.data_dir.mkdir()
+    (stack.data_dir / "memory").write_text("1300000000")
+    stack.add_worker(wait=False, command=rigged_worker.COMMAND)
+    stack.add_gateway()
+    error = ending(stack, submit(stack, path.read_bytes(), output_format="avif"))["error"]
+    assert (error["code"], "the service itself takes" in error["detail"]) == ("out_of_memory", True)
+    assert post(stack, headers=WAIT).json()["status"] == "succeeded"

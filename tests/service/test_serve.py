@@ -110,3 +110,20 @@ def test_a_damaged_checkpoint_stops_everything(bare):
     assert "clean-x2.safetensors" in serve.log
     assert "Traceback" not in serve.log
     assert gone(children)
+
+
+def test_keys_are_made_whether_it_runs_or_not_and_zeros_after_a_power_cut_lose_nothing(bare):
+    bare.settings["data_dir"] = data_dir = bare.folder / ("too long for a socket " * 5)
+    made = bare.hdanet("keys", "add", "ann")
+    assert "no `hdanet serve` is running" in made.stderr
+    (journal,) = data_dir.rglob("*.incr.aof")
+    journal.write_bytes(journal.read_bytes() + b"*3\r\n$3\r\nSET\r\n$5\r\nha" + bytes(200_000))
+
+    serve = bare.serve()
+    assert "Authorization: Bearer $KEY" in eventually(lambda: re.search("curl .*", serve.log))[0]
+    assert "zeros cut" in serve.log
+    later = bare.hdanet("keys", "add", "bob")
+    assert "is running" not in later.stderr
+    for key in (made, later):
+        eventually(lambda key=key: post(bare, headers={"X-API-Key": key.stdout.strip()}).is_success, 5)
+    assert post(bare).status_code == 401

@@ -1,3 +1,5 @@
+import asyncio
+import inspect
 import multiprocessing
 import pickle
 import subprocess
@@ -93,3 +95,37 @@ def test_the_client_outlasts_a_restart_of_the_gateway(picture, tmp_path):
             gateway.kill()
             second = client.submit(picture("b.png"))
             assert (client.job(first.id).status, second.status, pauses) == ("queued", "queued", [1])
+
+
+def test_the_async_client_does_the_same_side_by_side_and_canceling_it_stops_the_job(picture, stack):
+    sources, started = [picture(f"{number}.png") for number in range(6)], asyncio.Event()
+
+    async def on_progress(job):
+        started.set()
+
+    async def work():
+        async with hdanet.AsyncClient(stack.url, stack.key) as client:
+            # The queue holds two, so some have to wait.
+            jobs = await asyncio.gather(*(client.upscale(path, f"large/{path.name}", 2) for path in sources))
+            slow = asyncio.create_task(client.upscale(picture("b.png", (1600, 1200)), "c.png", on_progress=on_progress))
+            await started.wait()
+            assert len(await client.jobs(["queued", "processing"])) == 1
+            slow.cancel()
+            await asyncio.wait([slow])
+            assert await client.jobs(["queued", "processing"]) == []
+            with pytest.raises(hdanet.ServiceError, match="no such job"):
+                await client.result(jobs[0].id)
+
+    asyncio.run(work())
+    assert not list(Path().glob("c.png")) + list(Path().glob(".*.part"))
+    for path in sources:
+        with Image.open(path) as small, Image.open(f"large/{path.name}") as served:
+            assert hdanet.upscale(small, scale=2).tobytes() == served.tobytes()
+
+
+def test_both_clients_have_the_same_methods():
+    blocking, awaited = (
+        {name: inspect.signature(getattr(kind, name)) for name in dir(kind) if name[0] != "_" and "close" not in name}
+        for kind in (hdanet.Client, hdanet.AsyncClient)
+    )
+    assert blocking == awaited
