@@ -46,12 +46,23 @@ def upscale(network, image, scale):
 
 def enlarge(network, pixels, scale):
     """The tiles do not overlap, which flatters the rival: a user would have to hide their seams."""
-    (height, width, _), side = pixels.shape, TILE if plain.DEVICE == "cpu" else max(pixels.shape)
+    if plain.DEVICE == "cuda":
+        return _on_a_gpu(network, pixels)
+    (height, width, _), side = pixels.shape, TILE
     large = np.empty((height * scale, width * scale, 3), np.uint8)
     for y, x in product(range(0, height, side), range(0, width, side)):
         tile = plain.enlarge(network, pixels[y : y + side, x : x + side], scale, 1, HALF or torch.float32)
         large[y * scale : (y + side) * scale, x * scale : (x + side) * scale] = tile
     return large
+
+
+@torch.inference_mode()
+def _on_a_gpu(network, pixels):
+    """The whole picture at once, and its levels back through pinned memory."""
+    image = torch.from_numpy(pixels.copy()).cuda()[None].permute(0, 3, 1, 2).to(HALF) / 255
+    levels = network(image)[0].mul_(255).add_(0.5).clamp_(0, 255).permute(1, 2, 0)
+    levels = levels.to(torch.uint8, memory_format=torch.contiguous_format)
+    return torch.empty_like(levels, device="cpu", pin_memory=True).copy_(levels).numpy()
 
 
 def rivals(inputs):

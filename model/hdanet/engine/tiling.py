@@ -126,10 +126,12 @@ def busy_cells(pixels: Pixels) -> Mask:
     """For each cell, whether it needs the network."""
     height, width, channels = pixels.shape
     rows = pixels.reshape(height, -1)
-    busy = np.empty((-(-height // CELL), -(-width // CELL)), bool)
     lefts = np.arange(0, width, CELL)
-    for index, top in enumerate(range(0, height, CELL)):
-        band = rows[max(0, top - BLOCK) : top + CELL + BLOCK]
+    # In a photograph, most cells prove busy in their first row.
+    changed = pixels[::CELL] != pixels[::CELL, lefts].repeat(CELL, 1)[:, :width]
+    busy: Mask = np.logical_or.reduceat(changed.reshape(len(changed), -1), lefts * channels, 1)
+    for index in np.flatnonzero(~busy.all(1)):
+        band = rows[max(0, index * CELL - BLOCK) : (index + 1) * CELL + BLOCK]
         down = (band != band[0]).any(0).reshape(width, channels).any(1)
         across = np.r_[False, (band[0, channels:] != band[0, :-channels]).reshape(-1, channels).any(1)]
         changes = np.r_[0, np.cumsum(down | across)]
