@@ -91,13 +91,21 @@ def test_every_panel_reads_the_provisioned_source():
 def test_a_real_prometheus_scrapes_gateways_with_keys_and_answers_every_query(compose, tmp_path):
     binary, project = program("prometheus"), compose(example("dotenv", "METRICS_KEY"), COMPOSE_PROFILES="monitoring")
     given = project["services"]["gateway"]["environment"]
-    keys, folder = given["HDANET_API_KEYS"], tmp_path / "docker/prometheus"
+    folder = tmp_path / "docker/prometheus"
     (mount,) = project["services"]["prometheus"]["configs"]
     key_file = folder / mount["target"].removeprefix("/etc/prometheus/")
-    key_file.write_text(project["configs"][mount["source"]]["content"])
+    key_file.write_text(placeholder := project["configs"][mount["source"]]["content"])
+    assert placeholder == "KEY_FOR_PROMETHEUS"
     promtool("check", "config", folder / "prometheus.yml")
 
-    with Stack(tmp_path, api_keys=keys, private_metrics=given["HDANET_PRIVATE_METRICS"]).start(gateways=2) as stack:
+    with Stack(tmp_path, private_metrics=given["HDANET_PRIVATE_METRICS"]) as stack:
+        stack.add_redis()
+        commands = re.findall("exec gateway hdanet (.*)", example("sh", "keys add"))
+        user, scraper = (stack.hdanet(*command.split()).stdout.strip() for command in commands)
+        key_file.write_text(scraper)
+        worker = stack.add_worker(wait=False)
+        stack.add_gateway(), stack.add_gateway()
+        worker.wait_for(lambda: stack.client.get("/readyz").is_success)
         assert stack.client.get("/metrics").status_code == 401
         config = yaml.safe_load((folder / "prometheus.yml").read_text())
         config["global"] = {"scrape_interval": "1s", "evaluation_interval": "1s"}
@@ -116,7 +124,7 @@ def test_a_real_prometheus_scrapes_gateways_with_keys_and_answers_every_query(co
 
         eventually(lambda: ask("sum(up)") == [2])
         for count in (1, 2):  # A rate needs two different samples, also of the series that the first request makes.
-            headers = {"X-API-Key": keys.split(",")[0], "Accept": "image/*"}
+            headers = {"X-API-Key": user, "Accept": "image/*"}
             stack.client.post("/v1/upscale", content=file()["buffer"], headers=headers).raise_for_status()
             eventually(lambda count=count: ask('sum(hdanet_jobs_total{status="succeeded"})') == [2 * count])
             eventually(lambda count=count: ask('sum(hdanet_http_requests_total{route="/v1/upscale"})') == [count])
@@ -128,6 +136,7 @@ def test_a_real_prometheus_scrapes_gateways_with_keys_and_answers_every_query(co
                 assert bool(found) != (panel["title"] == "Alerts"), target
                 assert all(map(math.isfinite, found)), target
         assert values["Workers", "A"] == [1]
+        assert ask('max(hdanet_key_jobs_total{key="ann", status="succeeded"})') == [2]
         assert values["Throughput", "A"][0] > 0
         assert max(values["Jobs", "A"]) * 5 == pytest.approx(2, abs=0.95)  # Summed over both gateways, it would be 4.
 

@@ -17,6 +17,7 @@ from hdanet_service.settings import GatewaySettings
 from hdanet_worker.settings import WorkerSettings
 from tests.manual import ROOT, examples
 from tests.programs import program
+from tests.service.helpers import picture
 from tests.stack import Stack, free_port
 
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), ROOT / "weights/README.md"]
@@ -73,7 +74,16 @@ def results(folder):
             "docs/command-line.md",
             {"coffee.jpg": ("JPEG", 2), "large/coffee-x2.webp": ("WEBP", 2), "served/coffee-x4.png": ("PNG", 4)},
         ),
-        ("docs/library.md", {"coffee-x4.png": ("PNG", 4), "coffee-x2.webp": ("WEBP", 2), "coffee-x3.jpg": ("JPEG", 3)}),
+        (
+            "docs/library.md",
+            {
+                "coffee-x4.png": ("PNG", 4),
+                "coffee-x2.webp": ("WEBP", 2),
+                "coffee-x3.jpg": ("JPEG", 3),
+                "300.png": ("PNG", 2),
+                "450.png": ("PNG", 3),
+            },
+        ),
     ],
 )
 def test_a_pages_examples_make_what_they_say(run, tmp_path, page, expected):
@@ -118,3 +128,21 @@ def test_every_link_leads_somewhere(page):
         if anchor:
             headings = re.findall("^#+ (.*)", target.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_webhook_pages_receiver_hears_of_its_job(tmp_path):
+    (_, setup), (_, request), (_, program_text) = examples("docs/webhooks.md", "sh", "python")
+    (tmp_path / "hook.py").write_text(program_text)
+    (tmp_path / "photo.jpg").write_bytes(picture(format="JPEG"))
+    port = free_port()
+    script = setup.replace("9000", str(port)).replace("hdanet serve", "env -0")
+    variables = subprocess.run(["sh", "-ec", script], capture_output=True, text=True, check=True).stdout.split("\0")
+    with Stack(tmp_path / "stack") as stack:
+        stack.env |= dict(line.split("=", 1) for line in variables if line.startswith("HDANET_"))
+        command = [sys.executable, "-m", "uvicorn", "hook:app", "--app-dir", tmp_path, "--port", port]
+        hook = stack.run("hook", command)
+        stack.start(workers=0)
+        line = request.replace("9000", str(port)).replace("http://127.0.0.1:8000", stack.url)
+        job = json.loads(subprocess.check_output(line, shell=True, cwd=tmp_path, env=stack.env | {"no_proxy": "*"}))
+        stack.client.post(job["urls"]["cancel"])
+        hook.wait_for(lambda: f"job.canceled {job['id']} /v1/shared/" in hook.log)
