@@ -1,4 +1,4 @@
-"""Records of other releases. The JSON file holds Redis, the store and an output folder as commit 47cf3ae left them."""
+"""Records of other releases. Each JSON file holds Redis and the store as the commit in its name left them."""
 
 import base64
 import io
@@ -9,10 +9,11 @@ from pathlib import Path
 import pytest
 from PIL import Image, ImageSequence
 
-from tests.service.helpers import ending, record, status, submit, told
+from tests.service.helpers import IMAGE, LASTING_KEYS, ending, record, status, submit, told
 from tests.stack import HDANET, eventually
 
 STORED = json.loads(Path(__file__).with_name("stored_by_47cf3ae.json").read_text())
+SECOND = json.loads(Path(__file__).with_name("stored_by_a5c8327.json").read_text())
 JOBS = {name: job["urls"]["get"] for name, job in STORED["jobs"].items()}
 
 
@@ -22,11 +23,10 @@ def unpack(files, folder):
         (folder / name).write_bytes(base64.b64decode(content))
 
 
-@pytest.fixture
-def upgraded(stack):
-    unpack(STORED["store"], stack.data_dir / "store")
+def restore(stack, stored, **settings):
+    unpack(stored["store"], stack.data_dir / "store")
     with stack.connect_redis() as redis:
-        for key, (kind, value) in STORED["redis"].items():
+        for key, (kind, value) in stored["redis"].items():
             match kind:
                 case "hash":
                     redis.hset(key, mapping={name: text.encode("latin-1") for name, text in value.items()})
@@ -36,8 +36,13 @@ def upgraded(stack):
                     redis.set(key, value)
                 case _:
                     (redis.rpush if kind == "list" else redis.sadd)(key, *value)
-    stack.add_gateway()
+    stack.add_gateway(**settings)
     return stack
+
+
+@pytest.fixture
+def upgraded(stack):
+    return restore(stack, STORED)
 
 
 def holds(new, old):
@@ -67,6 +72,27 @@ def test_jobs_of_version_1_open_and_run(upgraded):
         assert upgraded.client.delete(job).status_code == 204
     with upgraded.connect_redis() as redis:
         assert redis.keys("rq:job:*") + redis.keys("hdanet:once:*") == []
+
+
+def test_jobs_of_version_2_open_are_listed_and_shared_and_run_in_their_turn(stack):
+    restore(stack, SECOND, api_keys="bob-secret,ann-secret")
+    stack.client.headers["X-API-Key"] = "ann-secret"
+    done, first, second = SECOND["jobs"].values()
+    listed = stack.client.get("/v1/jobs").json()["results"]
+    assert all(holds(new, old) for new, old in zip(listed, (second, first, done), strict=True))
+    assert [job["queue_position"] for job in listed] == [2, 1, None]
+    result = next(content for name, content in SECOND["store"].items() if name.startswith("results/"))
+    assert stack.client.get(listed[2]["urls"]["share"]).content == base64.b64decode(result)
+    upload, options = base64.b64decode(SECOND["store"][f"uploads/{first['id']}"]), {"width": 20, "strength": 0.5}
+    assert submit(stack, upload, {"Idempotency-Key": "order-1"}, model="restore", **options) == first["urls"]["get"]
+
+    stack.add_worker(wait=False)
+    results = [stack.client.get(job["urls"]["result"], headers=IMAGE).content for job in (first, second)]
+    assert [Image.open(io.BytesIO(result)).size for result in results] == [(20, 20), (24, 24)]
+    for job in listed:
+        stack.client.delete(job["urls"]["get"])
+    with stack.connect_redis() as redis:
+        eventually(lambda: set(redis.keys("hdanet:*")) <= set(LASTING_KEYS) and not stack.files())
 
 
 def test_results_of_the_first_command_still_count_as_done(tmp_path):

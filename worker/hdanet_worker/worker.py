@@ -154,7 +154,7 @@ class Worker:
             return threading.Thread(
                 target=self._admit, args=(size_class, attempt, record, self._slot), daemon=True
             ).start()
-        return self._admit(size_class, attempt, record, partial(self._pool.submit, self._slot))
+        return self._admit(size_class, attempt, record, lambda *job: self._pool.submit(self._slot, *job))
 
     def _admit(self, size_class: SizeClass, attempt: Attempt, record: Record, start: Start) -> None:
         def still_wanted() -> None:

@@ -44,6 +44,7 @@ class Calls(ABC):
 
     async def upscale(
         self,
+        /,
         source: str | os.PathLike[str],
         target: str | os.PathLike[str],
         scale: float | None = None,
@@ -72,7 +73,7 @@ class Calls(ABC):
         return job
 
     async def submit(
-        self, image: bytes | str | os.PathLike[str], *, webhook: str | None = None, **options: str | float
+        self, /, image: bytes | str | os.PathLike[str], *, webhook: str | None = None, **options: str | float
     ) -> Job:
         """Queue a file, or its bytes, with the API's options. However often it is sent again, it becomes one job.
 
