@@ -131,7 +131,7 @@ def test_a_bad_file_is_named_and_passed_over(models_dir, tmp_path):
         "photo.pth": (good, "name of a shipped model"),
         "cut.pth": (good[:900], "damaged"),
         "page.pth": (b"<html>Not found", "not a checkpoint"),
-        "script.pt": (good, "only .safetensors and .pth"),
+        "script.pt": (good, "rename it to .pth"),
         "line\nbreak.pth": (good, "printable"),
         "cut-hdanet.safetensors": (checkpoints.locate("clean", 2).read_bytes()[:-9], "damaged"),
     }

@@ -92,7 +92,7 @@ def _dists(asked: bool | None, for_pairs: bool) -> "Dists | None":
     except ConfigurationError as error:
         if asked:
             raise
-        print(f"hdanet: going on without DISTS. {error}", file=sys.stderr)
+        print(f"hdanet: going on without DISTS, though on real pairs PSNR rewards blur. {error}", file=sys.stderr)
         return None
 
 

@@ -124,7 +124,8 @@ def _obstacle(path: Path) -> str | None:
     if not path.is_file():
         return "there is no such file"
     if path.suffix.lower() not in SUFFIXES:
-        return "only .safetensors and .pth files are read"
+        hint = "; if this one holds only weights, rename it to .pth" if path.suffix.lower() in (".pt", ".ckpt") else ""
+        return f"only .safetensors and .pth files are read{hint}"
     if not (path.stem.isprintable() and path.stem == path.stem.strip() and len(path.stem) <= MAX_ID_LENGTH):
         return f"an id is at most {MAX_ID_LENGTH} printable characters, with no space at either end: rename the file"
     return None

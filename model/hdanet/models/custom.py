@@ -120,7 +120,8 @@ def _foreign(state: Any) -> Foreign:
         ) from None
     except Exception as error:
         raise BadFile(
-            f"spandrel does not import ({_summary(error)}); torch and torchvision must come from the same index"
+            f"spandrel does not import ({_summary(error)}); torch and torchvision must come from the same index: "
+            "run pip install --force-reinstall -c constraints.txt torch torchvision in the checkout"
         ) from None
     # Building a network draws random numbers, which must not disturb the caller's seed.
     with _failing_as("its weights do not fit its architecture"), torch.random.fork_rng(devices=[]):
