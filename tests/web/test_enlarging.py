@@ -1,14 +1,17 @@
 """From a file to a download."""
 
+import io
 import re
+import struct
 
+import imagecodecs
 import numpy as np
+import pillow_heif
 import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
-from tests.stack import eventually
-from tests.web.visitor import OWN_MODEL, file, noise
+from tests.web.visitor import OWN_MODEL, file, noise, text_file, write
 
 
 def test_a_picked_file_comes_back_as_the_api_gives_it(user, stack):
@@ -37,7 +40,7 @@ def test_new_options_apply_to_the_same_file_and_outlast_a_reload(user, stack):
     user.button("Apply options").click()
     user.expect_done(2, of=2)
     name, image = user.download()
-    assert (name, image.size) == ("picture-x2.jpg", (48, 32))
+    assert (name, image.size) == ("picture-x2-photo-q10.jpg", (48, 32))
     assert image.quantization[0][0] == 80  # libjpeg's table at quality 10
     assert stack.client.get(user.job_path()).json()["model"] == "photo"
 
@@ -51,14 +54,15 @@ def test_the_page_says_which_model_auto_chose_and_sets_a_strength(user, stack):
     grain = np.random.default_rng(0).normal(128, 10, (64, 64)).round().astype(np.uint8)
     user.enlarge(file("scan.png", Image.fromarray(grain)))
     expect(user.page.get_by_text("Chose restore at strength 1. It has noise")).to_be_visible()
-    user.page.get_by_text("More options").click()
-    expect(user.page.get_by_label("Strength")).to_be_hidden()
+    expect(user.rows.first).to_contain_text("Automatic: Restore 1")
+    expect(user.page.get_by_label("Strength")).to_be_disabled()
     user.page.get_by_label("Model").select_option("restore")
     user.page.get_by_label("Strength").fill("0.35")
     user.button("Apply options").click()
     user.expect_done(2, of=2)
     assert stack.client.get(user.job_path()).json()["strength"] == 0.35
     expect(user.page.get_by_text("Chose restore")).to_be_hidden()
+    expect(user.rows.last).to_contain_text("×4 · Restore 0.35")
 
 
 def test_any_scale_or_size_can_be_asked_for(user):
@@ -73,13 +77,12 @@ def test_any_scale_or_size_can_be_asked_for(user):
     user.button("Apply options").click()
     user.expect_done(2, of=2)
     name, image = user.download()
-    assert (name, image.size, round(image.info["dpi"][0])) == ("picture-100x67.png", (100, 67), 300)
+    assert (name, image.size, round(image.info["dpi"][0])) == ("picture-100x67-300dpi.png", (100, 67), 300)
     user.page.reload()
     expect(user.page.get_by_label("or width")).to_have_value("100")
 
 
 def test_the_operators_own_models_are_offered(user, stack):
-    user.page.get_by_text("More options").click()
     user.page.get_by_label("Model").select_option(OWN_MODEL)
     user.enlarge(file())
     assert stack.client.get(user.job_path()).json()["model"] == OWN_MODEL
@@ -87,17 +90,40 @@ def test_the_operators_own_models_are_offered(user, stack):
     expect(user.page.get_by_label("Model")).to_have_value(OWN_MODEL)
 
 
-def test_a_dropped_folder_gives_its_images_and_a_dropped_file_itself(user, tmp_path):
-    (tmp_path / "trip/more").mkdir(parents=True)
-    for name in ("trip/10.png", "trip/9.png", "trip/more/c.JPG", "trip/._9.png", "trip/notes.txt", "no suffix"):
-        (tmp_path / name).write_bytes(file()["buffer"])
-    data = {"items": [], "files": [str(tmp_path / "trip"), str(tmp_path / "no suffix")], "dragOperationsMask": 1}
+def test_a_dropped_folder_gives_its_pictures_and_says_why_it_skips_the_rest(user, tmp_path):
+    pictures = ["trip/9.png", "trip/10.png", "trip/IMG_0001", "trip/more/c.JPG", "trip/scan.jpe", "no suffix"]
+    write(tmp_path, dict.fromkeys([*pictures, "trip/._9.png", "trip/.cache/a.png"], file("a.jpg")["buffer"]))
+    write(tmp_path, {"trip/<b>notes.txt": b"Milk", "trip/lock": b""})
+    (tmp_path / "bare").mkdir()
+    dropped = [str(tmp_path / name) for name in ("trip", "no suffix", "bare")]
+    data = {"items": [], "files": dropped, "dragOperationsMask": 1}
     devtools = user.page.context.new_cdp_session(user.page)
     for step in ("dragEnter", "dragOver", "drop"):
         devtools.send("Input.dispatchDragEvent", {"type": step, "x": 20, "y": 300, "data": data})
         expect(user.page.get_by_text("Drop to enlarge")).to_be_visible(visible=step != "drop")
-    user.expect_done(4, of=4)
-    expect(user.rows.locator(".name")).to_have_text(["9.png", "10.png", "c.JPG", "no suffix"])
+    user.expect_done(6, of=6)
+    expect(user.names).to_have_text(pictures)
+    user.page.get_by_text("Skipped 5 items").click()
+    assert dict(line.split("\t") for line in user.page.get_by_role("row").all_inner_texts()) == {
+        "trip/._9.png": "It is hidden.",
+        "trip/.cache": "It is hidden.",
+        "trip/<b>notes.txt": "It is not a picture in a format that the server reads.",
+        "trip/lock": "It is empty.",
+        "bare": "The folder is empty.",
+    }
+
+
+def test_a_picked_folders_pictures_are_known_by_their_content(user, tmp_path):
+    suffixes = ["png", "jpg", "webp", "avif", "tif", "bmp", "gif", "jp2", "j2k", "dds", "ico", "tga"]
+    contents = {suffix: file(f"a.{suffix}", noise(16, 16))["buffer"] for suffix in suffixes}
+    pillow_heif.from_pillow(noise()).save(heic := io.BytesIO())
+    pixels = np.asarray(noise(16, 16))
+    psd = b"8BPS" + struct.pack(">H6xHIIHH14x", 1, 3, 16, 16, 8, 3) + pixels.transpose(2, 0, 1).tobytes()
+    contents |= {"heic": heic.getvalue(), "jxl": imagecodecs.jpegxl_encode(pixels), "psd": psd}
+    write(tmp_path / "all", contents)
+    user.pick_folder(tmp_path / "all")
+    user.expect_done(len(contents), of=len(contents))
+    expect(user.page.get_by_text("Skipped")).to_be_hidden()
 
 
 def test_a_pasted_image_is_enlarged(visit):
@@ -110,25 +136,11 @@ def test_a_pasted_image_is_enlarged(visit):
     assert user.download()[1].size == (96, 64)
 
 
-def test_each_of_many_files_gets_its_own_result_and_a_bad_one_stops_nothing(user):
-    downloads = []
-    user.page.on("download", lambda download: downloads.append(download))
-    text = {"name": "notes.png", "mimeType": "image/png", "buffer": b"Milk, eggs and bread"}
-    user.pick(text, *(file(f"{width}.png", noise(width, 4)) for width in range(1, 15)))
-    user.expect_done(14, of=15)
-    expect(user.rows.first).to_contain_text("looks like text")
-    user.button("Download all").click()
-    eventually(lambda: user.page.wait_for_timeout(100) or len(downloads) == 14)
-    for width, download in enumerate(downloads, 1):
-        with Image.open(download.path()) as image:
-            assert (download.suggested_filename, image.width) == (f"{width}-x4.png", 4 * width)
-
-
 def test_a_name_stays_text(user):
     name = "<img src=x onerror=alert(1)> 写真 &amp; é.png"
     user.enlarge(file(name))
     expect(user.page.get_by_role("heading", name=name, exact=True)).to_be_visible()
-    expect(user.rows.locator(".name")).to_have_text(name)
+    expect(user.names).to_have_text(name)
     assert user.page.locator("img[src=x]").count() == 0
     assert user.download()[0].endswith(" 写真 &amp; é-x4.png")
 
@@ -140,7 +152,7 @@ def test_a_quote_in_a_name_is_not_left_escaped(user):
 
 def test_a_phone_shows_at_once_that_one_of_several_has_failed(user):
     user.page.set_viewport_size({"width": 375, "height": 667})
-    user.enlarge(file(), {"name": "bad.jpg", "mimeType": "image/jpeg", "buffer": b"text"})
+    user.enlarge(file(), text_file("bad.jpg"))
     expect(link := user.page.get_by_role("link", name="See all 2 images: 1 failed")).to_be_in_viewport()
     link.click()
     expect(user.rows.last).to_be_in_viewport()
@@ -160,15 +172,21 @@ def test_an_animation_plays_in_step_on_both_sides(user):
     assert sum(abs(row[8, 0] - row[-8, 0]) < 10 for row in shots) >= 4  # A shot may fall between the two changes.
 
 
-def test_a_refused_file_says_why_and_is_retried_with_other_options(user):
+def test_a_refused_file_says_why_and_is_replaced_with_other_options(user):
     user.page.get_by_label("Format").select_option("JPEG")
     user.pick(file("moving.gif", save_all=True, append_images=[noise(seed=1)]))
     expect(user.rows.first).to_contain_text(re.compile("JPEG.*frame"))
     expect(user.button("Download")).to_be_disabled()
     user.page.get_by_label("Format").select_option("Automatic")
-    user.button("Retry moving.gif").click()
-    user.wait_for_result()
+    user.button("Apply options").click()
+    user.expect_done(1, of=1)
     assert user.download()[1].n_frames == 2
+
+
+def test_a_refused_option_is_named_as_the_form_names_it(user):
+    user.choose(Format="JPEG", Quality="500")
+    user.pick(file())
+    expect(user.rows.first).to_contain_text("The quality must be a whole number from 1 to 100")
 
 
 def test_a_running_job_shows_progress_outlasts_a_reload_and_can_be_canceled(user, stack):
@@ -182,6 +200,11 @@ def test_a_running_job_shows_progress_outlasts_a_reload_and_can_be_canceled(user
     assert stack.client.get(user.job_path()).json()["status"] == "canceled"
     assert len(user.uploads) == 1
 
+    user.reload()
+    user.button("Remove tall.png").click()
+    expect(user.rows).to_have_count(0)
+    assert stack.client.get(user.job_path()).status_code == 404
+
 
 def test_a_slow_upload_shows_progress_and_when_canceled_makes_no_job(user, stack):
     devtools, jobs = user.page.context.new_cdp_session(user.page), stack.metric("hdanet_jobs_total")
@@ -192,50 +215,23 @@ def test_a_slow_upload_shows_progress_and_when_canceled_makes_no_job(user, stack
     expect(user.rows.first).to_contain_text(re.compile(r"Uploading [1-9]"))
     user.button("Cancel slow.png").click()
     expect(user.rows.first).to_contain_text("Canceled")
-    user.page.reload()
+    user.reload()
     user.enlarge(file("next.png"))
-    expect(user.rows.locator(".name")).to_have_text(["next.png"])
+    expect(user.names).to_have_text(["slow.png", "next.png"])
     assert stack.metric("hdanet_jobs_total") == jobs + 1
 
 
-def test_a_result_and_its_original_outlast_a_reload_until_they_are_removed(user, stack):
-    user.enlarge(file())
-    path = user.job_path()
-    user.page.reload()
-    user.wait_for_result()
-    expect(user.page.get_by_role("slider")).to_be_visible()
-
-    user.page.once("dialog", lambda question: question.dismiss())
-    user.button("Clear").click()
-    expect(user.rows).to_have_count(1)
-
-    user.button("Remove picture.png").click()
-    eventually(lambda: user.page.wait_for_timeout(50) or stack.client.get(path).status_code == 404)
-    user.page.reload()
-    user.enlarge(file("next.png"))
-    expect(user.rows.locator(".name")).to_have_text(["next.png"])
-
-
-def test_a_result_that_has_gone_can_be_made_again(user, stack):
-    user.enlarge(file())
-    stack.client.delete(user.job_path())
-    user.page.reload()
-    expect(user.rows.first).to_contain_text("expired")
-    user.button("Retry picture.png").click()
-    user.wait_for_result()
-
-
 def test_the_keyboard_alone_is_enough(user):
-    def tab_to(target):
+    def tab_to(target, key="Tab"):
         for _ in range(20):
-            user.page.keyboard.press("Tab")
+            user.page.keyboard.press(key)
             if target.evaluate("element => element === document.activeElement"):
                 return
         pytest.fail(f"Tab does not reach {target}")
 
     tab_to(user.page.get_by_label("×4"))
     user.page.keyboard.press("ArrowLeft")
-    user.page.keyboard.press("Shift+Tab")
+    tab_to(user.button("Choose images"), "Shift+Tab")
     with user.page.expect_file_chooser() as chooser:
         user.page.keyboard.press("Enter")
     chooser.value.set_files([file()])
@@ -244,7 +240,28 @@ def test_the_keyboard_alone_is_enough(user):
     with user.page.expect_download() as download:
         user.page.keyboard.press("Enter")
     assert download.value.suggested_filename == "picture-x3.png"
-    for target in (user.stage, user.page.get_by_role("slider"), user.button("Remove picture.png")):
+    for target in (user.stage, user.divider, user.button("Remove picture.png")):
         tab_to(target)
     user.page.keyboard.press("Enter")
     expect(user.button("Choose images")).to_be_focused()
+
+
+def test_the_focus_goes_to_a_neighbour_when_its_button_goes(user):
+    def press(name):
+        user.button(name).press("Enter")
+        expect(user.button(name)).to_be_hidden()
+        assert user.page.evaluate(
+            "document.activeElement !== document.body && document.activeElement.checkVisibility()"
+        )
+
+    with user.cut_off():
+        user.pick(file("a.png"), file("b.png"))
+        press("Cancel a.png")
+        expect(user.rows.first.locator(".open")).to_be_focused()
+        press("Remove a.png")
+        expect(user.rows.first.locator(".open")).to_be_focused()
+        user.page.get_by_label("×2").check()
+        press("Apply options")
+        expect(user.stage).to_be_focused()
+        user.page.once("dialog", lambda question: question.accept())
+        press("Clear")

@@ -1,4 +1,7 @@
-"""Servers that want a key, are busy, are away or lie behind a proxy."""
+"""Servers that are busy, are away or lie behind a proxy."""
+
+import re
+import signal
 
 import pytest
 from playwright.sync_api import expect
@@ -9,85 +12,101 @@ from tests.stack import Stack, free_port
 from tests.web.visitor import file, noise
 
 
-@pytest.fixture(scope="module")
-def locked(stack):
-    gateway = stack.add_gateway(api_keys="open sesame")
-    yield gateway.url
-    gateway.kill()
-
-
-def give_key(user, key):
-    user.page.get_by_label("API key").fill(key)
-    user.page.keyboard.press("Enter")
-
-
-def test_a_key_is_asked_for_once_and_kept_for_this_tab(visit, locked):
-    user = visit(locked)
-    user.pick(file("a.png"), file("b.png"), file("c.png"))
-    give_key(user, "wrong")
-    expect(user.page.get_by_role("dialog")).to_contain_text("not accepted")
-    give_key(user, " open sesame ")
-    user.expect_done(3, of=3)
-    user.page.reload()
-    user.wait_for_result()
-    assert user.download()[1].size == (96, 64)
-    assert not any("sesame" in request.url for request in user.requests)
-    assert "sesame" not in user.page.evaluate("JSON.stringify(localStorage)")
-
-    user.button("Forget key").click()
-    user.page.reload()
-    expect(user.page.get_by_role("dialog")).to_be_visible()
-
-
-def test_a_declined_key_is_asked_for_again_on_a_retry_and_can_be_remembered(visit, locked):
-    user = visit(locked)
-    user.pick(*(file(f"{name}.png") for name in "abcd"))
-    user.button("Not now").click()
-    expect(user.rows.filter(has_text="needs an API key")).to_have_count(4)
-    user.button("Retry a.png").click()
-    user.page.get_by_label("Remember on this device").check()
-    give_key(user, "open sesame")
-    user.wait_for_result()
-    other_tab = user.page.context.new_page()
-    other_tab.goto(locked)
-    expect(other_tab.get_by_alt_text("The enlarged picture")).to_be_visible()
-
-
 def test_a_full_queue_an_absent_worker_and_a_restart_are_waited_out(visit, tmp_path):
     with Stack(tmp_path, max_queued=2).start(workers=0) as stack:
         user = visit(stack.url)
+        expect(user.banner).to_contain_text("not ready to enlarge")
         user.pick(*(file(f"{index}.png", noise(seed=index)) for index in range(8)))
         expect(user.rows.filter(has_text="The server is busy")).to_have_count(2)
-        expect(user.page.get_by_role("status")).to_contain_text("No worker is ready")
         user.button("Cancel 7.png").click()
         expect(user.rows.last).to_contain_text("Canceled")
 
+        user.page.evaluate("""() => new MutationObserver(() => window.silent ||= !trouble.textContent)
+            .observe(trouble, {childList: true})""")
         stack.gateways[0].kill()
         expect(user.rows.first).to_contain_text("cannot be reached")
-        user.page.context.set_offline(True)
+        expect(user.banner).to_contain_text("cannot be reached")
+        assert user.page.evaluate("window.silent") is False
         stack.gateways[0].start().wait_for(lambda: stack.client.get("/livez"))
-        user.page.context.set_offline(False)
-        user.page.reload()
+        user.reload()
+        expect(user.banner).to_contain_text("not ready to enlarge")
         stack.add_worker()
-        user.expect_done(7, of=7)
-        expect(user.page.get_by_role("status")).to_be_empty()
+        user.expect_done(7, of=8)
+        expect(user.banner).to_be_empty()
         assert stack.metric("hdanet_jobs_total") == 7
 
+        stack.redis.kill()
+        user.page.reload()
+        expect(user.banner).to_contain_text("out of order")
+        expect(user.page.locator("#notice")).to_contain_text("out of order")
+        assert "Redis" not in user.page.content()
 
-def test_an_upload_whose_answer_is_lost_makes_one_job(visit, stack):
-    user, ids = visit(), []
+
+def pass_time(user, condition):
+    """Moves the page's clock on, ten seconds at a time."""
+    user.until(lambda: user.page.clock.fast_forward(10_000) or user.page.wait_for_timeout(100) or condition())
+
+
+def test_a_hung_gateway_is_reported_and_a_long_outage_is_outlasted(visit, stack):
+    gateway = stack.add_gateway()
+    user = visit(gateway.url, clock=True)
+    user.enlarge(file("done.png"))
+    notice = user.page.locator("#notice")
+
+    gateway.popen.send_signal(signal.SIGSTOP)
+    user.pick(file("new.png"))
+    user.rows.first.locator(".open").click()
+    user.button("Download").click()
+    pass_time(
+        user, lambda: all("does not answer" in part.inner_text() for part in (user.banner, user.rows.last, notice))
+    )
+
+    gateway.kill()
+    tries = len(user.requests)
+    pass_time(user, lambda: sum(request.url.endswith("/livez") for request in user.requests[tries:]) > 20)
+    user.page.clock.fast_forward("03:00:00")
+    for part in (user.banner, user.rows.last, notice):
+        expect(part).to_contain_text("Trying again" if part != user.banner else "cannot be reached")
+
+    with user.page.expect_download() as download:
+        gateway.start().wait_for(lambda: stack.client.get(gateway.url + "/livez"))
+        user.page.clock.fast_forward(10_000)
+    assert download.value.suggested_filename == "done-x4.png"
+    user.expect_done(2, of=2)
+    user.wait_for_result()
+    expect(user.page.get_by_text(re.compile("cannot be reached|does not answer")).filter(visible=True)).to_have_count(0)
+    gateway.kill()
+
+
+def test_an_upload_that_breaks_while_the_server_answers_is_given_up(visit):
+    user = visit(clock=True)
+    user.page.route("**/v1/upscale?*", lambda route: route.abort("connectionreset"))
+    user.pick(file())
+    pass_time(user, user.button("Retry picture.png").is_visible)
+    expect(user.rows.first).to_contain_text("broke each time")
+
+
+@pytest.mark.parametrize("canceled", [False, True])
+def test_an_upload_whose_answer_is_lost_makes_one_job_which_the_page_finds(user, stack, canceled):
+    jobs = []
 
     def lose_the_first_answer(route):
         # Chromium does not hand a file's bytes to an interceptor.
         headers = {"Idempotency-Key": route.request.headers["idempotency-key"]}
-        answer = stack.client.post(route.request.url, files={"image": file()["buffer"]}, headers=headers)
-        ids.append(answer.json()["id"])
-        route.abort("connectionreset") if len(ids) == 1 else route.fulfill(status=202, json=answer.json())
+        jobs.append(stack.client.post(route.request.url, files={"image": file()["buffer"]}, headers=headers).json())
+        if len(jobs) > 1:
+            return route.fulfill(status=202, json=jobs[-1])
+        if canceled:
+            user.page.once("dialog", lambda question: question.accept())
+            user.button("Clear").click()
+        route.abort("connectionreset")
 
     user.page.route("**/v1/upscale?*", lose_the_first_answer)
-    user.enlarge(file())
-    assert len(ids) == 2
-    assert ids[0] == ids[1]
+    user.pick(file())
+    user.until(lambda: len(jobs) == 2)
+    expect(user.rows).to_have_count(0) if canceled else user.wait_for_result()
+    assert [job["id"] for job in jobs] == 2 * [jobs[0]["id"]]
+    assert stack.client.get(jobs[0]["urls"]["get"]).status_code == (404 if canceled else 200)
 
 
 def test_a_proxys_own_refusal_is_put_in_words(user):
@@ -108,7 +127,7 @@ def test_it_works_behind_the_manuals_proxy(visit, stack, tmp_path, prefix):
     proxy.wait_for(lambda: stack.client.get(f"{proxy.url}{prefix}/livez").is_success)
     user = visit(proxy.url + prefix)
     user.pick(file())
-    give_key(user, "key")
+    user.give_key("key")
     user.wait_for_result()
     assert user.download()[0] == "picture-x4.png"
     proxy.kill()
@@ -127,5 +146,10 @@ def test_it_works_where_the_browser_forbids_storage(user):
         Object.defineProperty(window, name, {get() { throw new DOMException("Forbidden", "SecurityError"); }});""")
     user.page.reload()
     user.page.get_by_label("×2").check()
-    user.enlarge(file())
+    with user.cut_off():
+        user.pick(file())
+        expect(user.rows.first).to_contain_text("cannot be reached")
+        assert user.is_warned_on_leaving()
+    user.wait_for_result()
+    assert not user.is_warned_on_leaving()
     assert user.download()[0] == "picture-x2.png"

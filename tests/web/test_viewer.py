@@ -1,13 +1,26 @@
 """What the comparison really puts on the screen."""
 
+import io
+
 import numpy as np
 import pytest
 from PIL import ExifTags, Image, ImageOps
 from playwright.sync_api import expect
 
-from tests.web.visitor import file, noise
+from tests.web.visitor import PHONE, file, noise
 
-PHONE = {"viewport": {"width": 320, "height": 640}, "is_mobile": True, "has_touch": True, "device_scale_factor": 3}
+BLACK, WHITE = (0, 0, 0), (255, 255, 255)
+
+
+def contrast(*colours):
+    """WCAG's ratio."""
+    values = np.array([colour[:3] for colour in colours]) / 255
+    luminances = np.where(values <= 0.04045, values / 12.92, ((values + 0.055) / 1.055) ** 2.4) @ [
+        0.2126,
+        0.7152,
+        0.0722,
+    ]
+    return (luminances.max() + 0.05) / (luminances.min() + 0.05)
 
 
 @pytest.mark.parametrize("ratio", [1.25, 2])
@@ -25,7 +38,7 @@ def test_at_one_to_one_each_pixel_of_the_result_is_one_of_the_screen(visit, laun
 def test_the_divider_follows_the_mouse_and_parts_the_original_from_the_result(user):
     user.enlarge(file(image=noise(64, 32)))
     result, box = np.asarray(user.download()[1]), user.box()
-    user.page.get_by_role("slider").hover()
+    user.divider.hover()
     user.page.mouse.down()
     user.page.mouse.move(box["x"] + 60, box["y"])
     user.page.mouse.up()
@@ -59,8 +72,48 @@ def test_transparency_shows_a_chequerboard_and_not_the_other_side(user):
         views.append(user.seen())
     assert np.abs(views[0] - views[1]).max() <= 4
     light, dark = views[1][4, 4, 1], views[1][4, 12, 1]
-    assert max(light, dark) == pytest.approx(127, abs=4)
+    assert max(light, dark) == pytest.approx(0x94 / 2, abs=4)
     assert abs(light - dark) > 8
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_black_and_white_artwork_both_stand_out_from_transparency(visit, scheme):
+    user = visit(color_scheme=scheme)
+    user.enlarge(file(image=Image.new("RGBA", (16, 16))))
+    user.show_only("after")
+    thumbnail = Image.open(io.BytesIO(user.rows.locator("canvas").screenshot())).convert("RGB")
+    for ground in (user.seen(), np.asarray(thumbnail)):
+        for colour in np.unique(ground[8:-8, 8:-8].reshape(-1, 3), axis=0):
+            assert min(contrast(colour, BLACK), contrast(colour, WHITE)) >= 3
+
+
+def test_two_models_results_are_compared_in_place(user):
+    user.page.set_viewport_size({"width": 1280, "height": 800})
+    for label in ("Model", "Strength", "×2"):
+        expect(user.page.get_by_label(label)).to_be_in_viewport()
+    user.page.get_by_label("Model").select_option("photo")
+    user.enlarge(file())
+    user.button("1:1").click()
+    user.page.get_by_label("Compare with").select_option(label="Try Clean")
+    expect(user.page.get_by_alt_text("The other result")).to_be_visible()
+    expect(user.stage.locator(".tag")).to_have_text(["Clean", "Photo"])
+    seen = {}
+    for side in ("before", "after"):
+        user.show_only(side)
+        seen[side] = user.seen()
+    assert (seen["before"] != seen["after"]).any()
+    np.testing.assert_array_equal(seen["after"], np.asarray(user.download()[1]))
+
+    user.reload()
+    user.rows.last.locator(".open").click()
+    name, clean = user.download()
+    assert name == "picture-x4-clean.png"
+    np.testing.assert_array_equal(seen["before"], np.asarray(clean))
+    user.page.get_by_label("Compare with").select_option(label="Photo")
+    expect(user.stage.locator(".tag")).to_have_text(["Photo", "Clean"])
+    user.button("Remove picture.png").first.click()
+    expect(user.page.get_by_alt_text("The original")).to_be_visible()
+    assert len(user.uploads) == 2
 
 
 def test_what_a_browser_cannot_show_is_said_and_can_be_downloaded(user):
@@ -70,7 +123,7 @@ def test_what_a_browser_cannot_show_is_said_and_can_be_downloaded(user):
     user.button("Make a PNG to look at").click()
     user.wait_for_result()
     expect(user.page.get_by_text("cannot show the TIFF original")).to_be_visible()
-    expect(user.page.get_by_role("slider")).to_be_hidden()
+    expect(user.divider).to_be_hidden()
 
 
 def test_keys_wheel_and_drag_zoom_and_pan(user):
@@ -118,6 +171,29 @@ def test_on_a_phone_nothing_overflows_and_two_fingers_zoom(visit):
     assert user.box()["width"] == pytest.approx(2 * before["width"], abs=1)
 
 
+def test_on_a_phone_a_swipe_scrolls_past_a_fitted_picture_and_pans_a_zoomed_one(visit):
+    user = visit(**PHONE)
+    user.enlarge(file())
+    devtools = user.page.context.new_cdp_session(user.page)
+
+    def swipe():
+        """How far the page scrolls, and how far the picture moves on the stage."""
+        user.stage.evaluate("stage => stage.scrollIntoView({block: 'center'})")
+        stage, picture = user.stage.bounding_box(), user.box()
+        for step, rise in (("touchStart", 0), *(("touchMove", rise) for rise in (20, 40, 60, 60, 60)), ("touchEnd", 0)):
+            finger = {"x": stage["x"] + 40, "y": stage["y"] + 150 - rise}
+            devtools.send("Input.dispatchTouchEvent", {"type": step, "touchPoints": [finger] * (step != "touchEnd")})
+            user.page.wait_for_timeout(50)
+        scrolled = stage["y"] - user.stage.bounding_box()["y"]
+        return scrolled, picture["y"] - user.box()["y"] - scrolled
+
+    for key in "++++":
+        user.stage.press(key)
+    assert swipe() == pytest.approx((0, 60), abs=1)
+    user.stage.press("0")
+    assert swipe()[0] > 30
+
+
 @pytest.mark.parametrize("scheme", ["light", "dark"])
 def test_all_text_has_the_contrast_that_wcag_aa_asks_for(visit, scheme):
     user = visit(color_scheme=scheme)
@@ -134,12 +210,7 @@ def test_all_text_has_the_contrast_that_wcag_aa_asks_for(visit, scheme):
             .map(at => [at.textContent, parse(getComputedStyle(at).color), ground(at)]);
     }""")
 
-    def luminance(colour):
-        value = np.array(colour[:3]) / 255
-        return np.where(value <= 0.04045, value / 12.92, ((value + 0.055) / 1.055) ** 2.4) @ [0.2126, 0.7152, 0.0722]
-
     assert len(texts) > 20
-    assert (luminance(texts[0][2]) < 0.5) == (scheme == "dark")
+    assert (contrast(texts[0][2], WHITE) > contrast(texts[0][2], BLACK)) == (scheme == "dark")
     for text, *colours in texts:
-        darker, lighter = sorted(map(luminance, colours))
-        assert (lighter + 0.05) / (darker + 0.05) >= 4.5, text
+        assert contrast(*colours) >= 4.5, text

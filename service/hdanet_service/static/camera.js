@@ -29,6 +29,7 @@ function draw() {
     set(side, Math.max(size[side] * scale, 1));
   }
   frame.classList.toggle("magnified", scale >= 2 || scale === 1);
+  frame.classList.toggle("whole", scale <= Math.min(room().width / size.width, room().height / size.height));
   $("#zoom").textContent = `${Math.max(Math.round(scale * 100), 1)}%`;
 }
 

@@ -1,39 +1,30 @@
 // The ways in which files arrive: picked, dropped or pasted.
 import { $ } from "./dom.js";
+import { sifted, walk } from "./folders.js";
 
-const IMAGE_NAME = /^[^.].*\.(png|apng|jpe?g|jfif|webp|avif|hei[cf]|tiff?|bmp|gif|jxl|jp2|j2k|psd|tga|dds|ico)$/i;
+const named = (file) => ({ path: file.name, file });
+const orEmpty = (found, path) => (found.length ? found : [{ path, reason: "The folder is empty." }]);
 
-async function imagesIn(folder) {
-  const [reader, entries, files] = [folder.createReader(), [], []];
-  // A reader gives a hundred entries at a time.
-  for (let more; (more = await new Promise((resolve) => reader.readEntries(resolve, () => resolve([])))).length; ) {
-    entries.push(...more);
-  }
-  for (const entry of entries.sort((a, b) => a.name.localeCompare(b.name, undefined, { numeric: true }))) {
-    if (entry.isDirectory && !entry.name.startsWith(".")) files.push(...(await imagesIn(entry)));
-    if (entry.isFile && IMAGE_NAME.test(entry.name)) {
-      files.push(await new Promise((resolve) => entry.file(resolve, () => resolve(new File([], entry.name)))));
-    }
-  }
-  return files;
-}
-
-/** A file that the user names is always sent: the server knows an image by its content. */
-async function filesOf({ items }) {
-  const found = [...items].filter(({ kind }) => kind === "file").map((item) => {
+async function transferred({ items }) {
+  const found = [...items].filter(({ kind }) => kind === "file").map(async (item) => {
     const entry = item.webkitGetAsEntry();
-    return entry?.isDirectory ? imagesIn(entry) : item.getAsFile();
+    return entry?.isDirectory ? orEmpty(await sifted(await walk(entry)), entry.name) : named(item.getAsFile());
   });
   return (await Promise.all(found)).flat();
 }
 
+/** `take` gets a promise of `{path, file}` for each file to enlarge, and `{path, reason}` for each that is skipped. */
 export function onFiles(take) {
-  const [input, veil] = [$("#files"), $("#veil")];
-  $("#drop").onclick = (event) => event.target === input || input.click();
-  input.onchange = () => {
-    take([...input.files]);
-    input.value = ""; // Or the same file could not be picked twice.
+  const [files, folder, veil] = [$("#files"), $("#folder"), $("#veil")];
+  const onPick = (input, list) => {
+    input.onchange = () => {
+      take(list([...input.files]));
+      input.value = ""; // Or the same file could not be picked twice.
+    };
   };
+  $("#drop").onclick = ({ target }) => (target.closest("#pick-folder") ? folder : files).click();
+  onPick(files, async (picked) => picked.map(named));
+  onPick(folder, (picked) => sifted(picked.map((file) => ({ path: file.webkitRelativePath || file.name, file }))));
 
   let depth = 0;
   const onDrag = (type, act) =>
@@ -48,12 +39,12 @@ export function onFiles(take) {
   onDrag("dragover", () => {});
   onDrag("drop", ({ dataTransfer }) => {
     depth = 0;
-    filesOf(dataTransfer).then(take);
+    take(transferred(dataTransfer));
   });
 
   addEventListener("paste", (event) => {
     if (!event.clipboardData.files.length) return;
     event.preventDefault();
-    filesOf(event.clipboardData).then(take);
+    take(transferred(event.clipboardData));
   });
 }

@@ -1,47 +1,61 @@
-// The API key, and the dialog that asks for it.
-import { $ } from "./dom.js";
+// The API key. A tab has its own, or else the one that the device remembers.
+import { randomId } from "./random.js";
 import { recall, remember } from "./storage.js";
 
-const dialog = $("#key-dialog");
-let question = null;
-let declined = false;
-export let key = recall("sessionStorage", "key") ?? recall("localStorage", "key");
+const AREAS = ["sessionStorage", "localStorage"];
 
-function setKey(value, lasting) {
-  key = value;
-  remember("sessionStorage", "key", value);
-  remember("localStorage", "key", lasting ? value : null);
-  $("#forget-key").hidden = !key;
+// Forgetting starts a new era, and a key of an earlier one is void. That also reaches a tab that is asleep or closed.
+const era = () => recall("localStorage", "era");
+
+function storedIn(area) {
+  const stored = recall(area, "key");
+  // Release 0.3 stored the bare text.
+  const key = typeof stored === "string" ? { secret: stored, era: null, inherited: true } : stored;
+  if (key?.era === era()) return key;
+  remember(area, "key", null);
+  return null;
 }
 
-/** Whether there is now another key than the one that was refused. All requests share one question. */
-export async function replaceKey(refused) {
-  if (key !== refused) return true;
-  if (declined) return false;
-  question ??= new Promise((resolve) => {
-    $("#key-reason").textContent = refused
-      ? "That key was not accepted. Check it, and try again."
-      : "Whoever runs the server can give you one.";
-    setKey(null);
-    $("#key").value = "";
-    dialog.onclose = () => {
-      [question, declined] = [null, !key];
-      resolve();
-    };
-    dialog.showModal();
-  });
-  await question;
-  return !declined;
+const stored = () => AREAS.map(storedIn).find(Boolean) ?? null;
+let current = stored();
+let notify;
+
+function use(key, reason) {
+  const changed = key?.secret !== current?.secret;
+  current = key;
+  if (changed) notify(reason);
 }
 
-// After "Not now", the files that wait do not each ask again. The user's next step may.
-for (const type of ["click", "drop", "paste", "change"]) addEventListener(type, () => (declined = false), true);
+export const currentKey = () => current?.secret ?? null;
 
-$("form", dialog).onsubmit = (event) => {
-  event.preventDefault();
-  setKey($("#key").value.trim(), $("#keep-key").checked);
-  dialog.close();
-};
-$("#no-key").onclick = () => dialog.close();
-$("#forget-key").onclick = () => setKey(null);
-$("#forget-key").hidden = !key;
+/** Whether release 0.3 of the page left the key here. */
+export const isInherited = () => Boolean(current?.inherited);
+
+/** The listener hears why the key has changed: it was "given", "refused" or "forgotten". */
+export function onKeyChange(listener) {
+  notify = listener;
+  const catchUp = () => {
+    if (!current) use(stored(), "given");
+    else if (current.era !== era()) use(stored(), "forgotten");
+  };
+  for (const type of ["storage", "pageshow", "visibilitychange"]) addEventListener(type, catchUp);
+}
+
+export function giveKey(secret, lasting) {
+  const key = { secret, era: era() };
+  remember(lasting ? "localStorage" : "sessionStorage", "key", key);
+  use(key, "given");
+}
+
+/** For a key that the server refuses. Other keys stay. */
+export function dropKey() {
+  for (const area of AREAS) if (storedIn(area)?.secret === currentKey()) remember(area, "key", null);
+  use(null, "refused");
+}
+
+/** Every key, in every tab. */
+export function forgetKeys() {
+  for (const area of AREAS) remember(area, "key", null);
+  remember("localStorage", "era", randomId());
+  use(null, "forgotten");
+}

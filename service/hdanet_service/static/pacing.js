@@ -14,14 +14,15 @@ export function limiter(width) {
   };
 }
 
-/** Ends early if the signal is aborted. */
+/** Throws the signal's reason as soon as that is aborted. */
 export function sleep(seconds, signal) {
-  return new Promise((resolve) => {
-    const wake = () => {
-      signal?.removeEventListener("abort", wake);
+  return new Promise((resolve, reject) => {
+    signal?.throwIfAborted();
+    const abort = () => reject(signal.reason);
+    signal?.addEventListener("abort", abort);
+    setTimeout(() => {
+      signal?.removeEventListener("abort", abort);
       resolve();
-    };
-    signal?.addEventListener("abort", wake);
-    setTimeout(wake, signal?.aborted ? 0 : seconds * 1000);
+    }, seconds * 1000);
   });
 }

@@ -1,147 +1,248 @@
-// One picture's way from a file to a result.
-import * as api from "./api.js";
-import { element } from "./dom.js";
-import { forget, saveEntry, saveFile } from "./storage.js";
+// One picture. Its record holds what the user wishes and what the server has confirmed, and nothing else lasts.
+// The state follows from the record, and so does the next request: a reload or an outage only delays that.
+import { hasEnded } from "./api.js";
+import { sleep } from "./pacing.js";
+import { explain, isLoss, Problem } from "./problems.js";
+import { randomId } from "./random.js";
 
-// crypto.randomUUID is missing on plain HTTP.
-const randomId = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
-const isGone = (error) => ["job_not_found", "file_lost"].includes(error.code);
+/**
+ * @typedef {object} Record
+ * @property {string} id
+ * @property {number} order Its place in the list.
+ * @property {string} path The file's name, after those of the folders that it was added with.
+ * @property {string} source The same for all pictures that were made from one file.
+ * @property {object} options As the API takes them.
+ * @property {"enlarge" | "cancel" | "retry" | "remove"} wish
+ * @property {string} token The upload's idempotency key.
+ * @property {boolean} [doubt] An upload may have made a job. Only repeating it tells which.
+ * @property {string} [fault] Why the upload failed.
+ * @property {object} [job] As the server last gave it.
+ * @property {string} [lost] The code with which the server said that the job or its result has gone.
+ */
+
+const AT_REST = ["succeeded", "failed", "canceled", "expired"];
 let lastOrder = 0;
 
-/** Fires "change". `state` is waiting, uploading, or a job's status. */
-export class Picture extends EventTarget {
-  state = "waiting";
-  progress = null;
-  /** What went wrong, or what it is waiting for. */
-  message = null;
-  #stop = null;
-  #run = null;
-  #removed = false;
+export function newRecord({ file, path, options, source, token = randomId() }) {
+  source ??= `${path} ${file.size} ${file.lastModified}`;
+  lastOrder = Math.max(lastOrder + 1, Date.now());
+  return { id: randomId(), order: lastOrder, path, source, options, wish: "enlarge", token };
+}
 
-  /** Takes a saved entry. The file is missing if the browser had no room for it. */
-  constructor({ id, order, name, options, token, job, file, downloaded }) {
+/** Fires "change". */
+export class Picture extends EventTarget {
+  /** Of the upload or the job, or null. */
+  progress = null;
+  /** The `Problem` that it is waiting out, or null. */
+  delay = null;
+  /** How its download is going: null, or a `text` and whether it is `over`. */
+  download = null;
+  /** Whether the shelf has a copy of the original. Until then, the user's own file stands in. */
+  copied;
+  #file;
+  #record;
+  #home;
+  #stop = null;
+
+  /** `home` has the `api` and the `shelf` of its key, and `onChange(picture, changes)`, which gets null at its end. */
+  constructor(home, { record, file = null, copied = false }) {
     super();
-    Object.assign(this, { id, order, name, options, token, job, file, downloaded });
+    [this.#home, this.#record, this.#file, this.copied] = [home, record, file, copied];
   }
 
-  static of(file, options) {
-    lastOrder = Math.max(lastOrder + 1, Date.now());
-    return new Picture({ id: randomId(), order: lastOrder, name: file.name, options, token: randomId(), file });
+  /** @returns {Record} */
+  get record() {
+    return this.#record;
+  }
+
+  get name() {
+    return this.#record.path.split("/").at(-1);
+  }
+
+  get hasOriginal() {
+    return this.copied || Boolean(this.#file);
+  }
+
+  /** One of `AT_REST`, a job's status, waiting, uploading, canceling or removing. */
+  get state() {
+    const { wish, job, lost, fault } = this.#record;
+    if (wish === "remove") return "removing";
+    if (wish === "retry") return "waiting";
+    if (fault) return "failed";
+    if (["failed", "canceled"].includes(job?.status)) return job.status;
+    if (lost) return lost === "file_lost" ? "failed" : "expired";
+    if (job?.status === "succeeded") return job.status;
+    if (wish === "cancel") return job || this.#mustUpload ? "canceling" : "canceled";
+    if (job) return job.status;
+    if (!this.hasOriginal) return "failed";
+    return this.progress === null ? "waiting" : "uploading";
   }
 
   get busy() {
-    return !["succeeded", "failed", "canceled"].includes(this.state);
+    return !AT_REST.includes(this.state);
   }
 
-  #update(changes) {
+  /** Why it has failed or expired. */
+  get reason() {
+    const { job, lost, fault } = this.#record;
+    if (job) return explain(job.error ?? { code: lost });
+    return fault ?? "The page was closed before this file was sent. Add it again.";
+  }
+
+  get #mustUpload() {
+    const { wish, job, fault, doubt } = this.#record;
+    return !job && !fault && this.hasOriginal && (wish === "enlarge" || Boolean(doubt));
+  }
+
+  /** Changes what is shown and not kept. */
+  show(changes) {
     Object.assign(this, changes);
     this.dispatchEvent(new Event("change"));
   }
 
-  #save() {
-    const { id, order, name, options, token, job, downloaded } = this;
-    // A reload brings back what is under way and what has succeeded.
-    if (this.#removed || ["failed", "canceled"].includes(this.state)) forget(id);
-    else saveEntry({ id, order, name, options, token, job, downloaded });
+  #change(changes) {
+    this.#record = { ...this.#record, ...changes };
+    this.#home.onChange(this, changes);
+    this.show();
   }
 
-  #take(job) {
-    const news = job.status !== this.job?.status;
+  #take(job, { signal }) {
+    signal.throwIfAborted();
     const progress = (job.status === "processing" && job.progress) || null;
-    this.#update({ job, state: job.status, progress, message: job.error?.detail });
-    if (news) this.#save();
+    Object.assign(this, { progress, delay: null });
+    if (job.status !== this.#record.job?.status) this.#change({ job, doubt: false });
+    else this.show();
   }
 
-  /** Uploads the file unless it has a job, and follows the job to its end. */
-  start() {
-    this.#run = this.#work();
+  /** Puts it on the shelf. Gives whether that has worked. */
+  async shelve() {
+    const kept = await this.#home.shelf.add(this.#record, this.#file);
+    if (kept && this.#file) [this.#file, this.copied] = [null, true];
+    return kept;
   }
 
-  async #work() {
-    const { signal } = (this.#stop = new AbortController());
-    const onDelay = (message) => this.#update({ message });
-    try {
-      if (this.job) this.#take(this.job);
-      else await this.#upload({ signal, onDelay });
-      if (!api.hasEnded(this.job)) {
-        for await (const job of api.follow(this.job.id, { signal, onDelay })) this.#take(job);
-      }
-    } catch (error) {
-      if (!signal.aborted) this.#fail(error);
-    }
-  }
-
-  async #upload(hooks) {
-    if (!this.file) throw new Error("The page was closed before the upload ended. Add the file again.");
-    this.#update({ state: "waiting", progress: null, message: null });
-    this.#save();
-    saveFile(this.id, this.file);
-    const onProgress = (progress) => hooks.signal.aborted || this.#update({ state: "uploading", progress });
-    this.#take(await api.submit(this.file, this.options, this.token, { ...hooks, onProgress }));
-  }
-
-  #fail(error) {
-    if (isGone(error)) Object.assign(this, { job: null, token: randomId() });
-    if (!this.job) forget(this.id);
-    this.#update({ state: "failed", progress: null, message: error.message });
-  }
-
-  /** An upload that got no answer keeps its token: it may have made a job. */
-  async retry(options) {
-    const { signal } = (this.#stop = new AbortController());
-    this.#update({ state: "waiting", message: null });
-    await this.#run;
-    if (signal.aborted) return;
-    const fresh = this.job ? api.hasEnded(this.job) : JSON.stringify(options) !== JSON.stringify(this.options);
-    if (fresh) Object.assign(this, { job: null, token: randomId(), options });
-    this.start();
-  }
-
-  cancel() {
-    this.#stop.abort();
-    if (this.job) this.#update({ message: "Canceling…" });
-    else {
-      this.#update({ state: "canceled", progress: null, message: null });
-      this.#save();
-    }
-    this.#run = this.#run.then(async () => {
-      try {
-        if (this.job) this.#take(await api.cancel(this.job.id));
-      } catch (error) {
-        this.#fail(error);
-      }
-    });
-  }
-
-  /** Takes it out of this browser and off the server. If the server is away, the job expires there. */
-  async remove() {
-    this.#removed = true;
-    this.#stop.abort();
-    forget(this.id);
-    await this.#run;
-    if (this.job) await api.remove(this.job.id).catch(() => {});
+  async original() {
+    if (this.#file) return this.#file;
+    const bytes = await this.#home.shelf.copyOf(this.#record.id);
+    if (bytes) return new File([bytes], this.name);
+    this.show({ copied: false });
+    throw new Problem({ code: "unreadable" });
   }
 
   async result(hooks) {
+    const { id } = this.#record.job;
     try {
-      return await api.result(this.job.id, hooks);
+      return await this.#home.api.result(id, hooks);
     } catch (error) {
-      if (isGone(error)) this.#fail(error);
+      if (isLoss(error) && id === this.#record.job?.id) this.#change({ lost: error.code });
       throw error;
     }
   }
 
-  async download() {
-    try {
-      this.#update({ message: "Downloading…" });
-      const file = await this.result({ onDelay: (message) => this.#update({ message }) });
-      const href = URL.createObjectURL(file);
-      element("a", { href, download: file.name }).click();
-      setTimeout(() => URL.revokeObjectURL(href), 60_000);
-      this.#update({ downloaded: true, message: null });
-      this.#save();
-    } catch (error) {
-      this.#update({ message: error.message });
+  cancel() {
+    this.#wish({ wish: "cancel" });
+  }
+
+  /** With its own options. Without a job it keeps its token, since the upload may have made one. */
+  retry() {
+    this.#wish(this.#record.job ? { wish: "retry", token: randomId() } : { wish: "enlarge", fault: null });
+  }
+
+  /** It stays, as "removing", until the server has deleted its job. */
+  remove() {
+    this.#wish({ wish: "remove", fault: null });
+  }
+
+  #wish(changes) {
+    const arriving = this.#mustUpload && this.#record.doubt;
+    this.#change(changes);
+    if (!arriving) this.start();
+  }
+
+  /** Takes over what another tab has changed, and stored. */
+  adopt(changes) {
+    this.#record = { ...this.#record, ...changes };
+    if (Object.keys(changes).join() !== "doubt" || !this.#mustUpload) this.start();
+  }
+
+  stop() {
+    this.#stop?.abort();
+  }
+
+  /** Drops the request under way, and takes the steps that the record calls for until there are none. */
+  async start() {
+    this.stop();
+    const { signal } = (this.#stop = new AbortController());
+    const hooks = { signal, onDelay: (delay) => this.show({ delay, progress: null }) };
+    this.show({ progress: null, delay: null });
+    for (let step; !signal.aborted && (step = this.#nextStep()); ) {
+      try {
+        await step.call(this, hooks);
+      } catch (error) {
+        if (!signal.aborted) await this.#meet(error, hooks);
+      }
     }
+  }
+
+  #nextStep() {
+    const { wish, job, lost } = this.#record;
+    const onServer = job && lost !== "job_not_found";
+    if (this.#mustUpload) return this.#upload;
+    if (wish === "remove") return onServer ? this.#deleteJob : this.#vanish;
+    if (wish === "retry") return onServer ? this.#deleteJob : this.#startAfresh;
+    if (!job || lost) return null;
+    if (hasEnded(job)) return this.#awaitExpiry;
+    return wish === "cancel" ? this.#cancelJob : this.#follow;
+  }
+
+  /** Only an upload can fail for good. Whatever keeps a job from being followed or deleted leaves it on the server. */
+  async #meet(error, { signal, onDelay }) {
+    Object.assign(this, { progress: null, delay: null });
+    if (!this.#record.job) return this.#change({ fault: error.message });
+    if (isLoss(error)) return this.#change({ lost: error.code });
+    onDelay(error);
+    await sleep(10, signal).catch(() => {});
+  }
+
+  async #upload(hooks) {
+    const onDoubt = (doubt) => {
+      if (doubt !== Boolean(this.#record.doubt)) this.#change({ doubt });
+      if (!this.#mustUpload) this.start();
+    };
+    const onProgress = (progress) => hooks.signal.aborted || this.show({ progress, delay: null });
+    const job = await this.#home.api.submit(() => this.original(), this.#record, { ...hooks, onDoubt, onProgress });
+    this.#take(job, hooks);
+  }
+
+  async #follow(hooks) {
+    for await (const job of this.#home.api.follow(this.#record.job.id, hooks)) this.#take(job, hooks);
+  }
+
+  async #cancelJob(hooks) {
+    this.#take(await this.#home.api.cancel(this.#record.job.id, hooks), hooks);
+  }
+
+  async #deleteJob(hooks) {
+    await this.#home.api.remove(this.#record.job.id, hooks);
+    this.delay = null;
+    this.#change({ lost: "job_not_found" });
+  }
+
+  /** This device's clock may be wrong, so it only says when to ask. Timers stand still while the device sleeps. */
+  async #awaitExpiry({ signal }) {
+    const { id, expires_at } = this.#record.job;
+    const left = (Date.parse(expires_at) - Date.now()) / 1000;
+    if (left <= 0) await this.#home.api.job(id, { signal });
+    await sleep(Math.min(Math.abs(left) + 1, 60), signal);
+  }
+
+  #startAfresh() {
+    this.download = null;
+    this.#change({ wish: "enlarge", job: null, lost: null });
+  }
+
+  #vanish() {
+    this.stop();
+    this.#home.onChange(this, null);
   }
 }

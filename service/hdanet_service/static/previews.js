@@ -21,9 +21,9 @@ export async function imageOf(file, alt, signal) {
 }
 
 /** A small copy, so that a long list does not hold every picture's pixels. */
-export const thumbnailOf = (file) =>
+export const thumbnailOf = (loadFile) =>
   oneAtATime(async () => {
-    const { blob, orientation } = await unturned(file);
+    const { blob, orientation } = await unturned(await loadFile());
     const bitmap = await createImageBitmap(blob).catch(() => null);
     if (!bitmap) return null;
     const canvas = element("canvas", { width: THUMBNAIL_SIDE, height: THUMBNAIL_SIDE });

@@ -1,38 +1,52 @@
 // A picture's line in the list.
-import { $, showProgress } from "./dom.js";
+import { $, onPress, setText, showProgress } from "./dom.js";
 import { thumbnailOf } from "./previews.js";
+import { showTraits } from "./traits.js";
 import { stateOf } from "./words.js";
+
+/** Decoding every original of a long list would hold up the storing of them, so a row waits until it is in sight. */
+function whenInSight(row, act) {
+  const observer = new IntersectionObserver((changes) => {
+    if (!changes.some(({ isIntersecting }) => isIntersecting)) return;
+    observer.disconnect();
+    act();
+  });
+  observer.observe(row);
+}
 
 /** `actions` has a function for open, download, retry, cancel and remove. */
 export function rowOf(picture, actions) {
   const row = $("#row").content.firstElementChild.cloneNode(true);
-  const [open, bar, buttons] = [$(".open", row), $("progress", row), row.querySelectorAll("[data-does]")];
-  Object.assign($(".name", row), { textContent: picture.name, title: picture.name });
-  open.onclick = actions.open;
-  bar.setAttribute("aria-label", picture.name);
+  const [bar, status, buttons] = [$("progress", row), $(".state", row), row.querySelectorAll("[data-does]")];
+  const { path } = picture.record;
+  const [folders, name] = Object.assign($(".name", row), { title: path }).children;
+  [folders.textContent, name.textContent] = [path.slice(0, path.length - picture.name.length), picture.name];
+  $(".open", row).onclick = actions.open;
+  bar.setAttribute("aria-label", path);
   for (const button of buttons) {
-    button.setAttribute("aria-label", `${button.title} ${picture.name}`);
-    // Remove takes the place of Cancel, and of the row above: the second half of a double click must not hit it.
-    button.onclick = ({ detail }) => detail > 1 || actions[button.dataset.does]();
+    button.setAttribute("aria-label", `${button.title} ${path}`);
+    onPress(button, actions[button.dataset.does]);
   }
 
   function draw() {
-    const { state, busy, file } = picture;
-    const download = state === "succeeded";
-    const offered = { download, retry: !busy && !download && file, cancel: busy, remove: !busy };
-    for (const button of buttons) {
-      const hide = !offered[button.dataset.does];
-      if (hide && button === document.activeElement) open.focus();
-      button.hidden = hide;
-    }
+    const { state, busy, hasOriginal, download, record } = picture;
+    const done = state === "succeeded";
+    const cancel = busy && !["canceling", "removing"].includes(state);
+    const offered = { download: done, retry: !busy && !done && hasOriginal, cancel, remove: !cancel && state !== "removing" };
+    for (const button of buttons) button.hidden = !offered[button.dataset.does];
     row.dataset.state = state;
-    $(".state", row).textContent = stateOf(picture);
+    showTraits($(".traits", row), record);
+    setText(status, (done && download?.text) || stateOf(picture));
+    status.classList.toggle("bad", done ? Boolean(download?.over) : ["failed", "expired"].includes(state));
     bar.hidden = !busy;
     showProgress(bar, picture.progress);
   }
 
   picture.addEventListener("change", draw);
   draw();
-  if (picture.file) thumbnailOf(picture.file).then((canvas) => canvas && $(".thumbnail", row).replaceChildren(canvas));
+  whenInSight(row, async () => {
+    const canvas = await thumbnailOf(() => picture.original()).catch(() => null);
+    if (canvas) $(".thumbnail", row).replaceChildren(canvas);
+  });
   return row;
 }

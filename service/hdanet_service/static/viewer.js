@@ -1,105 +1,155 @@
-// The chosen picture: its original, its result and its timings.
+// The chosen picture: its result beside its original or another result, and what can be done with it.
 import { setSize } from "./camera.js";
-import { $, element, showProgress } from "./dom.js";
+import { $, element, onPress, setText, showProgress } from "./dom.js";
 import "./gestures.js";
-import { imageOf } from "./previews.js";
-import { choiceOf, formatName, sizesOf, stateOf, timingsOf } from "./words.js";
+import { currentOptions, sameOptions } from "./options.js";
+import { clearRivals, labelOf, onRivalChoice, rivalsOf, showRivals } from "./rivals.js";
+import { saveOne } from "./saving.js";
+import { Side } from "./side.js";
+import { showTraits } from "./traits.js";
+import { choiceOf, expiryOf, formatName, sizesOf, stateOf, timingsOf } from "./words.js";
 
-/** In `before` and `after`, undefined is not loaded yet, and null cannot be shown. */
+const TEXTS = ["#title", "#sizes", "#traits", "#errand", "#notice p", "#remark", "#choice", "#timings"];
+const [before, after] = ["#before", "#after"].map((id) => new Side($(id), redraw));
+/** The `picture`, its `collection`, the list's `add`, the `rival` that it is held against, and the last `trouble`. */
 let view = null;
 
-function put(side, image) {
-  const sheet = $(`#${side} .sheet`);
-  if (sheet.firstChild !== (image ?? null)) sheet.replaceChildren(...(image ? [image] : []));
+function resultOf(picture, tag, alt) {
+  return picture.state === "succeeded" ? { id: picture.record.job.id, load: (hooks) => picture.result(hooks), tag, alt } : null;
 }
 
-function noticeOf({ picture, after, fetching }) {
+function showSides({ picture, rival }) {
+  const { id, job } = picture.record;
+  after.show(resultOf(picture, rival ? labelOf(picture, rival) : "After", "The enlarged picture"));
+  if (rival) return before.show(resultOf(rival, labelOf(rival, picture), "The other result"));
+  // An animation starts when it is first drawn, so an original that is loaded again plays in step with the result.
+  const again = Boolean(after.image) && job.input.frames > 1;
+  const original = { id: `${id} ${again}`, load: () => picture.original(), tag: "Before", alt: "The original" };
+  before.show(picture.hasOriginal && picture.state !== "removing" ? original : null);
+}
+
+function fitCamera({ picture }) {
+  const { job, options } = picture.record;
+  if (job) return setSize(job.output);
+  if (!before.image) return;
+  const sides = [before.image.naturalWidth, before.image.naturalHeight].map((side) => side * (options.scale || 4));
+  const [width, height] = before.image.matches(".on-its-side") ? sides.reverse() : sides;
+  setSize({ width, height });
+}
+
+function noticeOf({ picture }) {
   if (picture.state !== "succeeded") return { text: stateOf(picture), progress: picture.busy ? picture.progress : undefined };
-  if (after === undefined) return fetching;
-  if (after) return {};
-  const { format } = picture.job.output;
+  if (after.image !== null) return after.notice ?? {};
+  const { format } = picture.record.job.output;
   return {
     text: `The result is ready to download, but this browser cannot show this ${formatName(format)}.`,
-    offerPng: Boolean(picture.file) && ["tiff", "avif", "jxl", "tga"].includes(format),
+    offerPng: picture.hasOriginal && ["tiff", "avif", "jxl", "tga"].includes(format),
   };
 }
 
-function remarkOf({ picture, before, after }) {
-  if (!after || before !== null) return "";
-  if (!picture.file) return "This browser had no room to keep the original, so there is nothing to compare with.";
-  return `This browser cannot show the ${formatName(picture.job.input.format)} original, so this is the result alone.`;
+function remarkOf({ picture, rival }) {
+  if (!after.image || before.image) return "";
+  if (rival) {
+    const state = rival.state === "succeeded" ? (before.notice?.text ?? "This browser cannot show it.") : stateOf(rival);
+    return `${labelOf(rival, picture)}: ${state}`;
+  }
+  if (!picture.hasOriginal) return "This browser has no copy of the original, so there is nothing to compare with.";
+  if (before.image === undefined) return "";
+  return `This browser cannot show the ${formatName(picture.record.job.input.format)} original, so this is the result alone.`;
 }
 
-function draw() {
-  const { picture, before, after } = view;
-  const { job, state } = picture;
-  const done = state === "succeeded";
-  if (done && !view.fetching) loadResult(view);
-  $("#viewer").dataset.state = state;
-  $("#title").textContent = picture.name;
-  $("#sizes").textContent = job ? sizesOf(job) : "\u00a0";
-  $("#download").disabled = !done;
-
-  if (job) setSize(job.output);
-  else if (before) {
-    const sides = [before.naturalWidth, before.naturalHeight].map((side) => side * (picture.options.scale || 4));
-    const [width, height] = before.matches(".on-its-side") ? sides.reverse() : sides;
-    setSize({ width, height });
-  }
-  put("before", before);
-  put("after", done ? after : null);
-  $("#frame").classList.toggle("comparing", Boolean(done && before && after));
-
-  const { text, progress, offerPng } = noticeOf(view);
+function showNotice({ text = "", progress, offerPng }) {
   $("#notice").hidden = !text;
-  $("#notice p").textContent = text;
+  setText($("#notice p"), text);
   $("#notice progress").hidden = progress === undefined;
   showProgress($("#notice progress"), progress ?? null);
   $("#as-png").hidden = !offerPng;
-  $("#remark").textContent = remarkOf(view);
-  $("#choice").textContent = done ? choiceOf(job) : "";
-  $("#timings").replaceChildren(
-    ...(done ? timingsOf(job) : []).map(([name, value]) => {
-      const pair = element("div");
-      pair.append(element("dt", { textContent: name }), element("dd", { textContent: value }));
-      return pair;
-    }),
-  );
 }
 
-function change(own, changes) {
-  Object.assign(own, changes);
-  if (own === view) draw();
+function showTimings(timings) {
+  const pairs = timings.map(([name, value]) => {
+    const pair = element("div");
+    pair.append(element("dt", { textContent: name }), element("dd", { textContent: value }));
+    return pair;
+  });
+  $("#timings").replaceChildren(...pairs);
 }
 
-async function loadResult(own) {
-  const { signal } = own.stop;
-  const text = "Fetching the result…";
-  own.fetching = { text, progress: null };
+export function redraw() {
+  if (!view) return;
+  const { picture, collection } = view;
+  const { state, download, record } = picture;
+  const { job, options } = record;
+  const done = state === "succeeded";
+  const rivals = rivalsOf(picture, collection.pictures);
+  if (view.rival && !(done && rivals.includes(view.rival))) {
+    if (["failed", "expired"].includes(view.rival.state)) view.trouble = `${labelOf(view.rival, picture)}: ${view.rival.reason}`;
+    view.rival = null;
+  }
+
+  $("#viewer").dataset.state = state;
+  setText($("#title"), picture.name);
+  setText($("#sizes"), job ? sizesOf(job) : "\u00a0");
+  showTraits($("#traits"), record);
+  $("#again").hidden = !picture.hasOriginal || sameOptions(options, currentOptions());
+  $("#download").disabled = !done;
+  setText($("#errand"), download?.text ?? view.trouble ?? "");
+  $("#errand").classList.toggle("bad", download?.over ?? true);
+
+  showSides(view);
+  fitCamera(view);
+  $("#frame").classList.toggle("comparing", Boolean(before.image && after.image));
+  showNotice(noticeOf(view));
+
+  $("#rivals").hidden = !done;
+  showRivals(picture, rivals, view.rival);
+  setText($("#remark"), remarkOf(view));
+  setText($("#choice"), done ? `${choiceOf(job)} ${expiryOf(job)}`.trim() : "");
+  showTimings(done ? timingsOf(job) : []);
+}
+
+/** Takes a `picture`, its `collection` and the list's `add`. With null, it leaves nothing of the last on the page. */
+export function show(chosen) {
+  view?.stop.abort();
+  view = chosen && { ...chosen, rival: null, stop: new AbortController() };
+  for (const side of [before, after]) side.show(null);
+  clearRivals();
+  for (const id of TEXTS) $(id).replaceChildren();
+  view?.picture.addEventListener("change", redraw, { signal: view.stop.signal });
+  redraw();
+}
+
+/** Gives `use` the request that makes the chosen picture again with other options, unless the user has moved on. */
+async function remake(options, use) {
+  const own = view;
   try {
-    const file = await own.picture.result({
-      signal,
-      onProgress: (progress) => change(own, { fetching: { text, progress } }),
-      onDelay: (reason) => change(own, { fetching: { text: reason ?? text, progress: null } }),
-    });
-    const after = await imageOf(file, "The enlarged picture", signal);
-    // An animation starts when it is first drawn, so a fresh original plays in step with the result.
-    const restart = own.picture.file && own.picture.job.input.frames > 1;
-    change(own, restart ? { after, before: await imageOf(own.picture.file, "The original", signal) } : { after });
+    const file = await own.picture.original();
+    const { path, source } = own.picture.record;
+    if (own === view) use({ file, path, source, options }, own);
   } catch (error) {
-    // A result that has gone fails the picture, and a retry must fetch the new one.
-    change(own, { fetching: own.picture.state === "succeeded" ? { text: error.message } : null });
+    own.trouble = error.message;
+    redraw();
   }
 }
 
-/** Holds one result at a time. With no picture, it lets go of the last. */
-export function show(picture) {
-  view?.stop.abort();
-  const own = (view = picture && { picture, stop: new AbortController() });
-  if (!own) return ["before", "after"].forEach((side) => put(side, null));
-  const { signal } = own.stop;
-  picture.addEventListener("change", draw, { signal });
-  if (!picture.file) own.before = null;
-  else imageOf(picture.file, "The original", signal).then((before) => change(own, { before }), () => {});
-  draw();
+function compareWith(rival) {
+  Object.assign(view, { rival, trouble: null });
+  rival?.addEventListener("change", redraw, { signal: view.stop.signal });
+  redraw();
 }
+
+onRivalChoice(({ rival, options }) =>
+  options ? remake(options, (request, { collection }) => compareWith(collection.add([request])[0])) : compareWith(rival),
+);
+onPress($("#download"), () => saveOne(view.picture, view.collection.signal));
+onPress($("#again"), () =>
+  remake(currentOptions(), (request, { picture, add }) => {
+    add([request]);
+    if (picture.state === "failed") picture.remove();
+    else if (picture.busy && picture.state !== "removing") picture.cancel();
+  }),
+);
+onPress($("#as-png"), () =>
+  remake({ ...view.picture.record.options, output_format: "png" }, (request, { add }) => add([request])),
+);
+$("#options").addEventListener("change", redraw);

@@ -17,18 +17,42 @@ export function duration(seconds) {
   return `${Math.floor(seconds / 60)} min ${Math.floor(seconds % 60)} s`;
 }
 
-export function stateOf({ state, progress, message, job }) {
-  if (message) return message;
+export const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
+
+const SHIPPED = ["clean", "photo", "restore", "graphics", "pixel"];
+
+export function modelName(id, strength) {
+  const name = SHIPPED.includes(id) ? id[0].toUpperCase() + id.slice(1) : id;
+  return (strength ?? "") === "" ? name : `${name} ${strength}`;
+}
+
+export const waitingFor = ({ code, message }) => (code === "unauthorized" ? message : `${message} Trying again…`);
+
+export function stateOf(picture) {
+  const { state, progress, delay, record } = picture;
+  if (state === "succeeded") return `${size(record.job.output)} · ${bytes(record.job.output.bytes)}`;
+  if (state === "failed" || state === "expired") return picture.reason;
+  if (state === "canceled") return "Canceled";
+  if (delay) return ({ canceling: "Not canceled yet. ", removing: "Not removed yet. " }[state] ?? "") + waitingFor(delay);
   const percent = `${Math.floor(progress * 100)}%`;
-  if (state === "succeeded") return `${size(job.output)} · ${bytes(job.output.bytes)}`;
   return {
     waiting: "Waiting to upload",
     uploading: `Uploading ${percent}`,
     queued: "In the queue",
     processing: progress ? `Enlarging ${percent}` : "Enlarging…",
-    canceled: "Canceled",
+    canceling: "Canceling…",
+    removing: "Removing…",
   }[state];
 }
+
+/** Such as "2 failed, 1 expired". */
+export function setbacksOf(pictures) {
+  const counts = ["failed", "expired", "canceled"].map((name) => [pictures.filter(({ state }) => state === name).length, name]);
+  return counts.filter(([count]) => count).map((pair) => pair.join(" ")).join(", ");
+}
+
+export const expiryOf = ({ expires_at }) =>
+  `On the server until ${new Date(expires_at).toLocaleString("en", { dateStyle: "medium", timeStyle: "short" })}.`;
 
 export function sizesOf({ input, output }) {
   const frames = input.frames > 1 ? ` · ${input.frames} frames` : "";

@@ -1,0 +1,107 @@
+// All that belongs to one key, or to no key: its pictures, its shelf and its requests. Another key gets a new one.
+import { Api } from "./api.js";
+import { migrate } from "./migration.js";
+import { newRecord, Picture } from "./picture.js";
+import { Shelf } from "./shelf.js";
+
+/** Fires "add" and "remove" with a picture as `detail`, and "refusal" when the server wants another key. */
+export class Collection extends EventTarget {
+  #pictures = new Map();
+  #added = new WeakSet();
+  #stop = new AbortController();
+  #tabs = new BroadcastChannel("hdanet");
+  #home;
+  #admitted;
+  signal = this.#stop.signal;
+
+  constructor(key) {
+    super();
+    this.api = new Api(key, () => this.#fire("refusal"));
+    this.#admitted = this.api.admits(this.signal).catch(() => false);
+    // On a server with keys, what is added before one is given must not be kept for the next visitor to see.
+    const shelf = new Shelf(key, key ? true : this.#admitted);
+    this.#home = { api: this.api, shelf, onChange: (picture, changes) => this.#store(picture, changes) };
+    this.#tabs.onmessage = ({ data: { id, changes } }) => {
+      const picture = this.#pictures.get(id);
+      if (picture && changes) picture.adopt(changes);
+      else if (picture) this.#drop(picture);
+    };
+  }
+
+  /** In the order in which they were added. */
+  get pictures() {
+    return [...this.#pictures.values()].sort((a, b) => a.record.order - b.record.order);
+  }
+
+  /** Whether closing the page now would lose a change, or a file that is neither on the server nor stored here. */
+  get unsaved() {
+    return this.#home.shelf.writing || this.pictures.some(({ record, copied, busy }) => busy && !record.job && !copied);
+  }
+
+  /** Brings back the pictures of earlier visits. `lastUser` is as in `migrate`. */
+  async restore({ lastUser }) {
+    for (const stored of await this.#home.shelf.load()) this.#enter(stored);
+    if (!(await this.#admitted)) return;
+    const owns = (id) => this.api.owns(id, { signal: this.signal });
+    const adopt = (record, file) => this.#enter({ record, file })?.shelve() ?? this.#pictures.get(record.id)?.copied;
+    // What has not moved is tried again at the next visit.
+    await migrate({ owns, adopt, lastUser }).catch(() => {});
+  }
+
+  /** Each request has a `file`, its `path`, the `options`, and for a file that was added before, its `source`. */
+  add(requests) {
+    const pictures = requests.map((request) => this.#enter({ record: newRecord(request), file: request.file })).filter(Boolean);
+    for (const picture of pictures) {
+      this.#added.add(picture);
+      picture.shelve();
+    }
+    return pictures;
+  }
+
+  /** Takes out the pictures of this visit that still wait to be sent. Gives them as requests for `add`. */
+  async takeWaiting() {
+    const requests = [];
+    const waits = ({ record, busy }) => busy && !record.job && record.wish === "enlarge";
+    for (const picture of this.pictures.filter((picture) => this.#added.has(picture) && waits(picture))) {
+      const file = await picture.original().catch(() => null);
+      if (!file) continue;
+      requests.push({ ...picture.record, file });
+      this.#home.shelf.save(picture.record.id, null);
+    }
+    return requests;
+  }
+
+  /** Ends its requests. What they were for stays on the shelf, for the key's next visit. */
+  close() {
+    this.#stop.abort();
+    this.#tabs.close();
+    for (const picture of this.#pictures.values()) picture.stop();
+  }
+
+  #fire(type, detail) {
+    if (!this.signal.aborted) this.dispatchEvent(new CustomEvent(type, { detail }));
+  }
+
+  #enter(parts) {
+    if (this.signal.aborted || this.#pictures.has(parts.record.id)) return null;
+    const picture = new Picture(this.#home, parts);
+    this.#pictures.set(parts.record.id, picture);
+    this.#fire("add", picture);
+    picture.start();
+    return picture;
+  }
+
+  #drop(picture) {
+    picture.stop();
+    this.#pictures.delete(picture.record.id);
+    this.#fire("remove", picture);
+  }
+
+  #store(picture, changes) {
+    const { id } = picture.record;
+    if (this.signal.aborted || !this.#pictures.has(id)) return;
+    this.#home.shelf.save(id, changes && picture.record);
+    this.#tabs.postMessage({ id, changes });
+    if (!changes) this.#drop(picture);
+  }
+}
