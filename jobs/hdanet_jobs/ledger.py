@@ -6,6 +6,7 @@ import secrets
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache, partial
 from hashlib import sha256
 from typing import Any, Literal, NamedTuple
 
@@ -108,11 +109,12 @@ class Ledger:
     def __init__(self, settings: ServiceSettings) -> None:
         self.steps = self._step = Steps(settings)
         self._lease = settings.lease_seconds
+        self._queue_named = cache(partial(Queue, connection=self.steps.redis))
 
     def queue(self, size_class: SizeClass, spec: ModelSpec | None = None) -> Queue:
         """Every worker has the shipped models. Any other has queues of its own, for the workers that have it."""
         name = "-".join(filter(None, ["hdanet", size_class, model_key(spec) if spec else None]))
-        return Queue(name, self.steps.redis)
+        return self._queue_named(name)
 
     def _owned(self, step: str, job_id: str, owner: str) -> list[str]:
         """Another key's job is answered exactly like one that does not exist."""

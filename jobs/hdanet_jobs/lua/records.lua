@@ -42,7 +42,9 @@ local function load(id)
 end
 
 local function count(amounts)
-  for name, amount in pairs(amounts) do call('HINCRBYFLOAT', COUNTERS, name, amount) end
+  for name, amount in pairs(amounts) do
+    if amount ~= 0 then call('HINCRBYFLOAT', COUNTERS, name, amount) end
+  end
 end
 
 -- Each owner has an index for each status. Its entries sort by age, as text.

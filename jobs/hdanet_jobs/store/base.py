@@ -54,7 +54,8 @@ class Store(ABC):
 
     def free_disk_bytes(self) -> int:
         with disk_errors():
-            self.scratch.mkdir(0o700, parents=True, exist_ok=True)
+            if not self.scratch.is_dir():
+                self.scratch.mkdir(0o700, parents=True, exist_ok=True)
             return shutil.disk_usage(self.scratch).free
 
     def check_disk(self, needed_bytes: float = 0) -> float:

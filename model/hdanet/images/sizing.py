@@ -2,6 +2,7 @@
 
 import math
 from fractions import Fraction
+from functools import lru_cache
 from typing import NamedTuple
 
 from hdanet.images.picture import Size
@@ -11,6 +12,7 @@ MOST_SHRINKING = 2
 """A frame that is to become more than this many times smaller is shrunk first: the network's work would not show."""
 
 
+@lru_cache(256)  # A job asks dozens of times, and fractions are slow.
 def sized(frame: Size, scale: float | None, width: int | None, height: int | None) -> Size:
     """By a scale, or to fit a width, a height or both. Halves are rounded up."""
     bounds = [Fraction(bound, side) for bound, side in zip((width, height), frame, strict=True) if bound]
