@@ -9,8 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
+from hdanet import samples
 from hdanet.errors import TooManyPixels
-from hdanet.images import download_name, resampling, samples
+from hdanet.images import download_name, resampling
 from hdanet.images.picture import Size
 from hdanet.tally import Tally
 from tests.images.support import (

@@ -262,7 +262,7 @@ def test_a_record_of_another_format_is_not_misread(service):
     job = submit(service, headers=WAIT)
     with service.connect_redis() as redis:
         assert redis.hincrby(record(job), "version") == FORMAT_VERSION + 1
-    assert "format 3" in refusal(service.client.get(job), 409, "incompatible_job")
+    assert f"format {FORMAT_VERSION + 1}" in refusal(service.client.get(job), 409, "incompatible_job")
     assert service.client.delete(job).status_code == 204
 
 

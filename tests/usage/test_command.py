@@ -45,7 +45,7 @@ def test_help_and_version_load_nothing_heavy(words):
 
 def test_a_shipped_model_on_a_cpu_needs_no_torch(tmp_path):
     Image.effect_noise((64, 64), 8).save(tmp_path / "small.png")
-    words = [sys.executable, "-X", "importtime", *HDANET[1:], "upscale", tmp_path / "small.png"]
+    words = [sys.executable, "-X", "importtime", *HDANET[1:], "upscale", tmp_path / "small.png", "-o", tmp_path / "out"]
     run = subprocess.run(words, capture_output=True, text=True, check=True, env=os.environ | {"HDANET_DEVICE": "cpu"})
     loaded = {line.rpartition("|")[2].strip() for line in run.stderr.splitlines()}
     assert "numba" in loaded
