@@ -86,27 +86,28 @@ def test_an_upload_that_breaks_while_the_server_answers_is_given_up(visit):
     expect(user.rows.first).to_contain_text("broke each time")
 
 
-@pytest.mark.parametrize("canceled", [False, True])
-def test_an_upload_whose_answer_is_lost_makes_one_job_which_the_page_finds(user, stack, canceled):
-    jobs = []
+@pytest.mark.parametrize("then", ["wait", "clear", "reload and clear"])
+def test_an_upload_whose_answer_is_lost_makes_one_job_which_the_page_finds(user, stack, then):
+    jobs, unanswered = [], []
 
-    def lose_the_first_answer(route):
+    def hold_back_the_first_answer(route):
         # Chromium does not hand a file's bytes to an interceptor.
         headers = {"Idempotency-Key": route.request.headers["idempotency-key"]}
         jobs.append(stack.client.post(route.request.url, files={"image": file()["buffer"]}, headers=headers).json())
-        if len(jobs) > 1:
-            return route.fulfill(status=202, json=jobs[-1])
-        if canceled:
-            user.page.once("dialog", lambda question: question.accept())
-            user.button("Clear").click()
-        route.abort("connectionreset")
+        route.fulfill(status=202, json=jobs[-1]) if unanswered else unanswered.append(route)
 
-    user.page.route("**/v1/upscale?*", lose_the_first_answer)
+    user.page.route("**/v1/upscale?*", hold_back_the_first_answer)
+    user.page.on("dialog", lambda question: question.accept())
     user.pick(file())
-    user.until(lambda: len(jobs) == 2)
-    expect(user.rows).to_have_count(0) if canceled else user.wait_for_result()
+    user.until(lambda: unanswered)
+    with user.cut_off():
+        user.page.reload() if "reload" in then else unanswered[0].abort("connectionreset")
+        if "clear" in then:
+            user.button("Clear").click()
+            expect(user.rows.first).to_contain_text("Not removed yet")
+    expect(user.rows).to_have_count(0) if "clear" in then else user.wait_for_result()
     assert [job["id"] for job in jobs] == 2 * [jobs[0]["id"]]
-    assert stack.client.get(jobs[0]["urls"]["get"]).status_code == (404 if canceled else 200)
+    assert stack.client.get(jobs[0]["urls"]["get"]).status_code == (404 if "clear" in then else 200)
 
 
 def test_a_proxys_own_refusal_is_put_in_words(user):

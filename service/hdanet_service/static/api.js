@@ -5,6 +5,8 @@ import { limiter, sleep } from "./pacing.js";
 import { isLoss, Problem } from "./problems.js";
 
 const MOST_BROKEN_UPLOADS = 5;
+/** Browsers tell of an upload's progress 10 to 20 times a second. This near its end, breaking it off may come too late. */
+const ARRIVING_STEPS = 20;
 const [uploads, polls, commands] = [limiter(2), limiter(2), limiter(2)];
 let followed = 0;
 
@@ -57,7 +59,8 @@ export class Api {
 
   /**
    * Gives the job. A repeat with the same `token` gives the same one. An upload keeps its turn while it waits.
-   * `onDoubt` hears whether a job may have been made without the page having learnt its id.
+   * `onDoubt` hears whether a job may have been made without the page having learnt its id. Nothing is sent until it
+   * has stored that.
    */
   submit(loadFile, { options, token, doubt }, { onDoubt, onProgress, ...hooks }) {
     let breaks = 0;
@@ -71,12 +74,11 @@ export class Api {
       body.set("image", file);
       let [last, arriving] = [0, true];
       const onBytes = (loaded, total) => {
-        // Progress is told in steps, and the rest may be through before the next.
-        [last, arriving] = [loaded, total - loaded <= 2 * (loaded - last)];
+        [last, arriving] = [loaded, total - loaded <= ARRIVING_STEPS * (loaded - last)];
         onDoubt(doubt || arriving);
         onProgress(loaded / total);
       };
-      onDoubt(true);
+      await onDoubt(true);
       try {
         const sending = { body, onBytes, headers: { "Idempotency-Key": token }, patience: 60 * 2 ** breaks };
         return await jsonOf(await this.#request("POST", `v1/upscale?${new URLSearchParams(options)}`, { ...hooks, ...sending }));

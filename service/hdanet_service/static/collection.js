@@ -40,21 +40,18 @@ export class Collection extends EventTarget {
 
   /** Brings back the pictures of earlier visits. `lastUser` is as in `migrate`. */
   async restore({ lastUser }) {
-    for (const stored of await this.#home.shelf.load()) this.#enter(stored);
+    for (const stored of await this.#home.shelf.load()) this.#enter(stored, { isNew: false });
     if (!(await this.#admitted)) return;
     const owns = (id) => this.api.owns(id, { signal: this.signal });
-    const adopt = (record, file) => this.#enter({ record, file })?.shelve() ?? this.#pictures.get(record.id)?.copied;
+    const adopt = (record, file) => this.#enter({ record, file }).shelved;
     // What has not moved is tried again at the next visit.
     await migrate({ owns, adopt, lastUser }).catch(() => {});
   }
 
   /** Each request has a `file`, its `path`, the `options`, and for a file that was added before, its `source`. */
   add(requests) {
-    const pictures = requests.map((request) => this.#enter({ record: newRecord(request), file: request.file })).filter(Boolean);
-    for (const picture of pictures) {
-      this.#added.add(picture);
-      picture.shelve();
-    }
+    const pictures = requests.map((request) => this.#enter({ record: newRecord(request), file: request.file }));
+    for (const picture of pictures) this.#added.add(picture);
     return pictures;
   }
 
@@ -82,9 +79,10 @@ export class Collection extends EventTarget {
     if (!this.signal.aborted) this.dispatchEvent(new CustomEvent(type, { detail }));
   }
 
-  #enter(parts) {
-    if (this.signal.aborted || this.#pictures.has(parts.record.id)) return null;
+  #enter(parts, { isNew = true } = {}) {
     const picture = new Picture(this.#home, parts);
+    if (isNew) picture.shelve();
+    if (this.signal.aborted || this.#pictures.has(parts.record.id)) return picture;
     this.#pictures.set(parts.record.id, picture);
     this.#fire("add", picture);
     picture.start();
@@ -97,11 +95,11 @@ export class Collection extends EventTarget {
     this.#fire("remove", picture);
   }
 
-  #store(picture, changes) {
+  async #store(picture, changes) {
     const { id } = picture.record;
     if (this.signal.aborted || !this.#pictures.has(id)) return;
-    this.#home.shelf.save(id, changes && picture.record);
     this.#tabs.postMessage({ id, changes });
     if (!changes) this.#drop(picture);
+    await this.#home.shelf.save(id, changes && picture.record);
   }
 }

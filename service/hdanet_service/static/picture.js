@@ -39,12 +39,13 @@ export class Picture extends EventTarget {
   download = null;
   /** Whether the shelf has a copy of the original. Until then, the user's own file stands in. */
   copied;
+  shelved = Promise.resolve(true);
   #file;
   #record;
   #home;
   #stop = null;
 
-  /** `home` has the `api` and the `shelf` of its key, and `onChange(picture, changes)`, which gets null at its end. */
+  /** `home` has its key's `api` and `shelf`, and `onChange(picture, changes)`, which stores them. Null is its end. */
   constructor(home, { record, file = null, copied = false }) {
     super();
     [this.#home, this.#record, this.#file, this.copied] = [home, record, file, copied];
@@ -102,8 +103,9 @@ export class Picture extends EventTarget {
 
   #change(changes) {
     this.#record = { ...this.#record, ...changes };
-    this.#home.onChange(this, changes);
+    const stored = this.#home.onChange(this, changes);
     this.show();
+    return stored;
   }
 
   #take(job, { signal }) {
@@ -114,11 +116,12 @@ export class Picture extends EventTarget {
     else this.show();
   }
 
-  /** Puts it on the shelf. Gives whether that has worked. */
-  async shelve() {
-    const kept = await this.#home.shelf.add(this.#record, this.#file);
-    if (kept && this.#file) [this.#file, this.copied] = [null, true];
-    return kept;
+  /** Puts it on the shelf. `shelved` then promises whether that has worked. */
+  shelve() {
+    this.shelved = this.#home.shelf.add(this.#record, this.#file).then((kept) => {
+      if (kept && this.#file) [this.#file, this.copied] = [null, true];
+      return kept;
+    });
   }
 
   async original() {
@@ -206,11 +209,14 @@ export class Picture extends EventTarget {
 
   async #upload(hooks) {
     const onDoubt = (doubt) => {
-      if (doubt !== Boolean(this.#record.doubt)) this.#change({ doubt });
+      const stored = doubt !== Boolean(this.#record.doubt) && this.#change({ doubt });
       if (!this.#mustUpload) this.start();
+      return stored;
     };
     const onProgress = (progress) => hooks.signal.aborted || this.show({ progress, delay: null });
-    const job = await this.#home.api.submit(() => this.original(), this.#record, { ...hooks, onDoubt, onProgress });
+    // The copy comes first: after a reload, only that can repeat an upload whose answer was lost.
+    const loadFile = () => this.shelved.then(() => this.original());
+    const job = await this.#home.api.submit(loadFile, this.#record, { ...hooks, onDoubt, onProgress });
     this.#take(job, hooks);
   }
 

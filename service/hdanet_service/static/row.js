@@ -38,7 +38,8 @@ export function rowOf(picture, actions) {
     showTraits($(".traits", row), record);
     setText(status, (done && download?.text) || stateOf(picture));
     status.classList.toggle("bad", done ? Boolean(download?.over) : ["failed", "expired"].includes(state));
-    bar.hidden = !busy;
+    // A hundred animated bars would take the processor from the rows that are at work.
+    bar.hidden = !["uploading", "processing"].includes(state);
     showProgress(bar, picture.progress);
   }
 

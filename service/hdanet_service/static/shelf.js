@@ -4,8 +4,8 @@ import { openDatabase, transact } from "./database.js";
 import { limiter } from "./pacing.js";
 import { sealOf } from "./seal.js";
 
-/** A copy is held in memory whole, for a moment. */
-const MOST_COPIED_BYTES = 500e6;
+/** A copy is held in memory whole, for a moment. Several at once let reading, encrypting and writing overlap. */
+const [MOST_COPIED_BYTES, COPIES_AT_ONCE] = [250e6, 4];
 /** How long a copy outlasts its result, so that an expired picture can be made again. */
 const GRACE_MS = 7 * 24 * 3600e3;
 
@@ -26,9 +26,9 @@ const shared = openDatabase("hdanet shelf").then(
 export class Shelf {
   #opened;
   #unwritten = new Map();
-  #saves = 0;
+  #tasks = 0;
   #writes = limiter(1);
-  #copies = limiter(1);
+  #copies = limiter(COPIES_AT_ONCE);
 
   /** It reads and keeps pictures only once `permission` has come true. */
   constructor(key, permission) {
@@ -53,15 +53,18 @@ export class Shelf {
   }
 
   /** With null for a record, it deletes the picture. Changes that come together are written in one transaction. */
-  async save(id, record) {
+  save(id, record) {
     this.#unwritten.set(id, record);
-    this.#saves++;
-    await this.#writes(() => this.#use((opened) => this.#write(opened)));
-    this.#saves--;
+    return this.#queue(this.#writes, (opened) => this.#write(opened));
   }
 
   get writing() {
-    return this.#saves > 0;
+    return this.#tasks > 0;
+  }
+
+  #queue(lane, act) {
+    this.#tasks++;
+    return lane(() => this.#use(act)).finally(() => this.#tasks--);
   }
 
   async #write({ database, seal }) {
@@ -93,7 +96,7 @@ export class Shelf {
       });
       return kept;
     };
-    return Boolean(await this.#copies(() => this.#use(copy)));
+    return Boolean(await this.#queue(this.#copies, copy));
   }
 
   /** The bytes of a picture's original, or null. */
