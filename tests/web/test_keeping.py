@@ -36,6 +36,7 @@ def test_all_of_many_waiting_pictures_outlast_a_reload(user, tmp_path):
         expect(user.rows).to_have_count(130)
         user.reload()
         expect(user.page.locator("li[data-state=waiting]")).to_have_count(130)
+        expect(user.rows.first.locator(".open")).to_have_attribute("aria-current", "true")
         assert user.stored() == {"entries": 130, "files": 130}
         user.page.once("dialog", lambda question: question.accept())
         user.button("Clear").click()

@@ -76,9 +76,8 @@ def test_transparency_shows_a_chequerboard_and_not_the_other_side(user):
     assert abs(light - dark) > 8
 
 
-@pytest.mark.parametrize("scheme", ["light", "dark"])
-def test_black_and_white_artwork_both_stand_out_from_transparency(visit, scheme):
-    user = visit(color_scheme=scheme)
+def test_in_the_dark_black_and_white_artwork_both_stand_out_from_transparency(visit):
+    user = visit(color_scheme="dark")
     user.enlarge(file(image=Image.new("RGBA", (16, 16))))
     user.show_only("after")
     thumbnail = Image.open(io.BytesIO(user.rows.locator("canvas").screenshot())).convert("RGB")

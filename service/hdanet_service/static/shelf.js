@@ -41,12 +41,13 @@ export class Shelf {
     return opened ? act(opened).catch(() => null) : null;
   }
 
-  /** Gives `{record, copied}` for each of this key's pictures. */
+  /** Gives `{record, copied}` for each of this key's pictures, oldest first. */
   async load() {
     const read = async ({ database, seal }) => {
       const [stored, copies] = await transact(database, "readonly", (entries, files) => [entries.getAll(), files.getAllKeys()]);
       const opened = await Promise.all(stored.map(({ box }) => seal.open(box)));
       const records = opened.filter(Boolean).map((bytes) => JSON.parse(new TextDecoder().decode(bytes)));
+      records.sort((a, b) => a.order - b.order);
       return records.map((record) => ({ record, copied: copies.includes(record.id) }));
     };
     return (await this.#use(read)) ?? [];
