@@ -133,7 +133,7 @@ def test_other_options_apply_after_the_original_has_been_moved(user, tmp_path):
     assert user.download()[1].size == (48, 32)
 
 
-def store_as_release_0_3(user, pictures, key=None):
+def store_as_release_0_2(user, pictures, key=None):
     """Takes each picture's name and its job, which is None if it had not been sent."""
     options = {"scale": "2", "output_format": "auto", "model": "auto", "output_quality": "", "dpi": ""}
     options |= {"edges": "plain", "alpha": "coverage", "metadata": "all"}
@@ -165,10 +165,10 @@ def finished_job(stack, url, key=""):
     return stack.client.post(f"{url}/v1/upscale?scale=2", content=file()["buffer"], headers=headers).json()
 
 
-def test_what_release_0_3_stored_still_opens(user, stack):
+def test_what_release_0_2_stored_still_opens(user, stack):
     job = finished_job(stack, stack.url)
     expired = job | {"expires_at": "2020-01-01T00:00:00Z"}
-    store_as_release_0_3(user, {"expired.png": expired, "done.png": job, "waiting.png": None})
+    store_as_release_0_2(user, {"expired.png": expired, "done.png": job, "waiting.png": None})
     user.expect_done(2, of=2)
     user.until(lambda: user.stored() == {"entries": 2, "files": 2})
     user.reload()
@@ -179,10 +179,10 @@ def test_what_release_0_3_stored_still_opens(user, stack):
     assert len(user.uploads) == 1
 
 
-def test_what_release_0_3_stored_goes_to_the_key_that_made_it(visit, locked, stack):
+def test_what_release_0_2_stored_goes_to_the_key_that_made_it(visit, locked, stack):
     user = visit(locked)
     anns, bobs = (finished_job(stack, locked, key) for key in (ANN, BOB))
-    store_as_release_0_3(user, {"ann.png": anns, "ann 2.png": None, "bob.png": bobs}, key=BOB)
+    store_as_release_0_2(user, {"ann.png": anns, "ann 2.png": None, "bob.png": bobs}, key=BOB)
     user.wait_for_result()
     expect(user.names).to_have_text(["bob.png"])
     user.button("Forget key").click()

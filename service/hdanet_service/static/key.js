@@ -9,7 +9,7 @@ const era = () => recall("localStorage", "era");
 
 function storedIn(area) {
   const stored = recall(area, "key");
-  // Release 0.3 stored the bare text.
+  // Release 0.2 stored the bare text.
   const key = typeof stored === "string" ? { secret: stored, era: null, inherited: true } : stored;
   if (key?.era === era()) return key;
   remember(area, "key", null);
@@ -28,7 +28,7 @@ function use(key, reason) {
 
 export const currentKey = () => current?.secret ?? null;
 
-/** Whether release 0.3 of the page left the key here. */
+/** Whether release 0.2 of the page left the key here. */
 export const isInherited = () => Boolean(current?.inherited);
 
 /** The listener hears why the key has changed: it was "given", "refused" or "forgotten". */

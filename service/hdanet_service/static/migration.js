@@ -1,4 +1,4 @@
-// Release 0.3 kept all users' pictures in one database, with no note of whose they were. Each moves to the shelf of
+// Release 0.2 kept all users' pictures in one database, with no note of whose they were. Each moves to the shelf of
 // the key that the server knows as its owner.
 import { openDatabase, transact } from "./database.js";
 
