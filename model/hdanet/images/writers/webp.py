@@ -15,8 +15,8 @@ from hdanet.images.writers.whole import Box, changed_box, gather, gather_image
 
 _PROFILE, _ALPHA, _EXIF, _XMP, _ANIMATION = 32, 16, 8, 4, 2
 _BLENDING, _NO_BLENDING = b"\0", b"\2"
-# Lossy WebP has 512 KiB for the prediction modes of all its 16×16 blocks. Method 0, the fastest, spends up to
-# 9 bytes on each; method 2 keeps to a budget, which holds until some 150 megapixels.
+# Lossy WebP notes how each 16×16 block is predicted, and all those notes must fit in 512 KiB. The encoder's fastest
+# method, 0, spends up to 9 bytes on each. Method 2 keeps to a budget, which holds until some 150 megapixels.
 _ROOMY_PIXELS = 14_000_000
 
 
