@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 
 .PHONY: serve test install lint format bench pins
@@ -28,16 +28,14 @@ bench: .venv/.dev
 pins: .venv/.dev
 	$(BIN)/pip freeze --exclude-editable | grep -Eiv '^(nvidia|cuda|triton)' | sed 's/+.*//' > constraints.txt
 
-$(BIN)/pip:
-	@$(PYTHON) -c 'import sys; sys.exit("HDANet needs Python 3.11 or later: set PYTHON" if sys.version_info < (3, 11) else 0)'
-	$(PYTHON) -m venv .venv
+$(BIN)/pip: .python-version
+	@command -v $(PYTHON) >/dev/null || { echo 'HDANet needs $(PYTHON): install it, or give its path as PYTHON='; exit 1; }
+	$(PYTHON) -m venv --clear .venv
 
-.venv/.serve: pyproject.toml constraints.txt | $(BIN)/pip
+.venv/.serve: .python-version pyproject.toml constraints.txt | $(BIN)/pip
 	$(BIN)/pip install -c constraints.txt -e .
 	@touch $@
 
-# spandrel comes without torchvision, which must match torch's build. The tests have a stand-in for it.
-.venv/.dev: pyproject.toml constraints.txt | $(BIN)/pip
+.venv/.dev: .python-version pyproject.toml constraints.txt | $(BIN)/pip
 	$(BIN)/pip install -c constraints.txt -e '.[dev]'
-	$(BIN)/pip install --no-deps -c constraints.txt spandrel einops
 	@touch .venv/.serve $@

@@ -17,9 +17,6 @@ HALF = torch.float16 if plain.DEVICE == "cuda" else torch.bfloat16 if torch.cpu.
 
 
 def networks(scale):
-    import tests.models.samples  # noqa: F401 (lets spandrel import without torchvision)
-
-    # isort: split
     from spandrel.architectures.Compact import Compact
     from spandrel.architectures.SPAN import SPAN
 

@@ -1,8 +1,8 @@
 # Targets: gateway, worker, worker-nvidia. The context is the project's root.
-ARG BASE=docker.io/library/python:3.11.14-slim-bookworm
+ARG BASE=docker.io/library/python:3.14.8-slim-bookworm
 
 FROM ${BASE} AS builder
-RUN python3 -m venv /opt/uv && /opt/uv/bin/pip install --no-cache-dir uv==0.14.0 \
+RUN python3 -m venv /opt/uv && /opt/uv/bin/pip install --no-cache-dir uv==0.14.1 \
  && python3 -m venv --without-pip /opt/hdanet
 ENV PATH=/opt/uv/bin:$PATH VIRTUAL_ENV=/opt/hdanet UV_NO_CACHE=1 UV_COMPILE_BYTECODE=1
 WORKDIR /source

@@ -9,7 +9,7 @@ import math
 import os
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import safetensors.numpy
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 2  # version 1 is the same, but never has the `exit.*` tensors
 SHIPPED = Path(__file__).with_name("weights")
 
-Tensors: TypeAlias = dict[str, NDArray[np.float32]]
+type Tensors = dict[str, NDArray[np.float32]]
 
 
 @dataclass(frozen=True)

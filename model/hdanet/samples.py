@@ -1,7 +1,7 @@
 """Small operations on arrays of samples."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from hdanet.errors import InputError
 from hdanet.types import Mask, Pixels
 
-Array = TypeVar("Array", bound=NDArray[Any])
 BAND_PIXELS = 1 << 19
 
 
@@ -74,7 +73,7 @@ def is_grey(colour: Pixels) -> bool:
     )
 
 
-def wrapped(plane: Array, margin: int) -> Array:
+def wrapped[Array: NDArray[Any]](plane: Array, margin: int) -> Array:
     """With a margin from the opposite edges, as when a texture repeats. The result is contiguous."""
     margins = [(margin, margin)] * 2 + [(0, 0)] * (plane.ndim - 2)
     return np.pad(plane, margins, "wrap") if margin else np.ascontiguousarray(plane)  # type: ignore[return-value]

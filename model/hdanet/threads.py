@@ -2,11 +2,9 @@
 
 import threading
 from collections.abc import Callable
-from typing import TypeVar
 
 import torch
 
-T = TypeVar("T")
 _changing = threading.Lock()
 
 
@@ -20,7 +18,7 @@ def use_cores(count: int) -> None:
         _on_a_new_thread(lambda: torch.set_num_threads(default))
 
 
-def _on_a_new_thread(work: Callable[[], T]) -> T:
+def _on_a_new_thread[T](work: Callable[[], T]) -> T:
     results: list[T] = []
     thread = threading.Thread(target=lambda: results.append(work()))
     thread.start()

@@ -1,6 +1,6 @@
 """Names that every layer uses. Cheap to import."""
 
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 if TYPE_CHECKING:
     import numpy as np
@@ -12,8 +12,8 @@ Precision = Literal["fp32", "fp16", "bf16", "int16"]
 SCALES: tuple[Scale, ...] = get_args(Scale)
 MODELS: tuple[ShippedModel, ...] = get_args(ShippedModel)
 
-Pixels: TypeAlias = "NDArray[np.unsignedinteger[Any]]"
+type Pixels = NDArray[np.unsignedinteger[Any]]
 """(height, width, channels), uint8 or uint16, using the type's full range."""
 
-Mask: TypeAlias = "NDArray[np.bool_]"
+type Mask = NDArray[np.bool_]
 """(height, width)."""

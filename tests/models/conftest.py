@@ -8,8 +8,3 @@ from tests.models import samples
 def models_dir(tmp_path_factory):
     samples.fill(folder := tmp_path_factory.mktemp("models"))
     return folder
-
-
-@pytest.fixture(autouse=True)
-def stand_ins_in_children(monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", samples.STAND_INS)

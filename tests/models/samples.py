@@ -1,17 +1,10 @@
 """Small checkpoints of other people's architectures. Their weights are random, and look as far as trained ones."""
 
-import sys
-from pathlib import Path
-
 import numpy as np
+import spandrel
 import torch
 from safetensors.torch import save_file
-
-STAND_INS = str(Path(__file__).parents[1] / "stand_ins")
-sys.path.append(STAND_INS)  # last, so that a real torchvision wins
-
-import spandrel  # noqa: E402
-from spandrel.architectures import ESRGAN, SPAN, Compact  # noqa: E402
+from spandrel.architectures import ESRGAN, SPAN, Compact
 
 
 def compact(scale=4, layers=20, channels=3):

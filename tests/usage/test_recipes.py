@@ -79,7 +79,7 @@ def test_another_model(follow):
     save("photo.jpg")
     Path("my-models").mkdir()
     torch.save({"params": samples.compact(layers=2).state_dict()}, "my-models/realesr-general-x4v3.pth")
-    list(follow("Another model", PYTHONPATH=samples.STAND_INS))
+    list(follow("Another model"))
     assert opened("invented.jpg").size == (120, 80)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from functools import partial
-from typing import TYPE_CHECKING, NoReturn, TypeVar
+from typing import TYPE_CHECKING, NoReturn
 
 from structlog.contextvars import bound_contextvars
 
@@ -33,7 +33,6 @@ from hdanet_worker.settings import WorkerSettings
 if TYPE_CHECKING:
     from hdanet.engine import Engine
 
-T = TypeVar("T")
 Start = Callable[[Attempt, Record, ExitStack], object]
 STUCK_SECONDS = 60
 """A job that is this far past its deadline never reaches a check, and only the end of the process can stop it."""
@@ -127,7 +126,7 @@ class Worker:
 
         return take_jobs
 
-    def _patiently(self, step: Callable[[], T]) -> T:
+    def _patiently[T](self, step: Callable[[], T]) -> T:
         """Finished work is not thrown away because Redis is away for a while."""
         told = False
         while True:

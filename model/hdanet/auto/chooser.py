@@ -17,7 +17,7 @@ from hdanet.types import Pixels
 
 WEIGHTS = checkpoints.SHIPPED / "auto.safetensors"
 
-Planes = tuple[Pixels, "Pixels | None"]
+Planes = tuple[Pixels, Pixels | None]
 """A frame's colour and alpha."""
 
 

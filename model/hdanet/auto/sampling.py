@@ -1,7 +1,6 @@
 """The few small squares of a picture that `auto` looks at, so that its cost does not grow with the picture."""
 
 from collections.abc import Iterator
-from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,11 +14,11 @@ FEWEST, MOST = 4, 48
 PIXELS_PER_SQUARE = 1400  # between those bounds: this keeps `auto` a small share of a thumbnail's time
 PLASTIC = 1.324718  # steps of 1/p and 1/p² cover a plane evenly, as the golden ratio does a line
 
-Squares: TypeAlias = NDArray[np.float32]
+type Squares = NDArray[np.float32]
 """(N, SIDE, SIDE, 3), in 8-bit levels."""
 
 
-def sample(colour: Pixels, alpha: "Pixels | None" = None, count: int | None = None) -> Squares:
+def sample(colour: Pixels, alpha: Pixels | None = None, count: int | None = None) -> Squares:
     """Squares from all over the picture, passing over flat ones. There are none if all of it is flat."""
     count = count or min(MOST, max(FEWEST, colour[..., 0].size // PIXELS_PER_SQUARE))
     planes = [_squares(plane) for plane in (colour, alpha) if plane is not None]

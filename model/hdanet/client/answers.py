@@ -1,13 +1,11 @@
 """Turns a gateway's answer into a model of the API, or into an error."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 import httpx
 from pydantic import BaseModel, ValidationError
 
 from hdanet.errors import HDANetError
-
-Answer = TypeVar("Answer", bound=BaseModel)
 
 
 class ServiceError(HDANetError):
@@ -21,7 +19,7 @@ class ServiceError(HDANetError):
         return type(self), (self.code, str(self), self.status)
 
 
-def parse(kind: type[Answer], response: httpx.Response) -> Answer:
+def parse[Answer: BaseModel](kind: type[Answer], response: httpx.Response) -> Answer:
     try:
         return kind.model_validate_json(response.content)
     except ValidationError:

@@ -5,14 +5,11 @@ from collections.abc import Callable, Coroutine
 from contextlib import closing
 from functools import wraps
 from pathlib import Path
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+from typing import Any, Concatenate, Self
 
 import httpx
 
 from hdanet.client.calls import DEFAULT_URL, Calls
-
-P = ParamSpec("P")
-T = TypeVar("T")
 
 
 class _BlockingCalls(Calls):
@@ -35,7 +32,9 @@ class _BlockingCalls(Calls):
         self._sleep(seconds)
 
 
-def _blocking(call: Callable[Concatenate[Calls, P], Coroutine[Any, Any, T]]) -> Callable[Concatenate["Client", P], T]:
+def _blocking[**P, T](
+    call: Callable[Concatenate[Calls, P], Coroutine[Any, Any, T]],
+) -> Callable[Concatenate["Client", P], T]:
     @wraps(call)
     def method(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> T:
         with closing(call(self._calls, *args, **kwargs)) as coroutine:

@@ -38,7 +38,7 @@ class Enlarged(NamedTuple):
     precision: Precision
     gpu_seconds: float = 0
     """Its share of the batch's."""
-    left_early: "Mask | None" = None
+    left_early: Mask | None = None
     """For each of its cells, whether it took the early exit."""
 
 

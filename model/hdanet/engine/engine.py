@@ -63,7 +63,7 @@ class Engine:
         scale: int,
         tally: Tally | None = None,
         strength: float | None = None,
-        wanted: "Mask | None" = None,
+        wanted: Mask | None = None,
     ) -> Generator[Pixels, None, None]:
         """Grey or RGB pixels -> strips of whole rows of the result, top to bottom, of the same type and channels.
 

@@ -86,7 +86,7 @@ class Band:
 
 
 def plan(
-    pixels: Pixels, spec: ModelSpec, most_pixels: int, wanted: "Mask | None" = None, *, few_shapes: bool = False
+    pixels: Pixels, spec: ModelSpec, most_pixels: int, wanted: Mask | None = None, *, few_shapes: bool = False
 ) -> list[Band]:
     """Bands that cover the picture from top to bottom, with tiles of at most `most_pixels`.
 

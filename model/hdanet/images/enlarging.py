@@ -60,12 +60,12 @@ class Enlarger:
     def close(self) -> None:
         self._running.close()
 
-    def _bands(self, pixels: Pixels, choice: Choice, wanted: "Mask | None", coverage: bool = False) -> Iterator[Pixels]:
+    def _bands(self, pixels: Pixels, choice: Choice, wanted: Mask | None, coverage: bool = False) -> Iterator[Pixels]:
         strips = self._running.enter_context(closing(self._strips(pixels, choice, wanted, coverage)))
         return regroup(strips, band_height(self._plan.size_of(Size.of(pixels)).width))
 
     def _strips(
-        self, pixels: Pixels, choice: Choice, wanted: "Mask | None", coverage: bool
+        self, pixels: Pixels, choice: Choice, wanted: Mask | None, coverage: bool
     ) -> Generator[Pixels, None, None]:
         size = self._plan.size_of(Size.of(pixels))
         start, scales, margin = self._plan.route(self._engine.catalogue.find(choice.model), Size.of(pixels))

@@ -104,7 +104,7 @@ class Description:
 @dataclass(frozen=True)
 class Frame:
     colour: Pixels
-    alpha: "Pixels | None"
+    alpha: Pixels | None
     """One channel, not premultiplied."""
     description: Description
 
@@ -137,7 +137,7 @@ class LargeFrame:
     bands: Iterator[Pixels]
     """Whole rows, top to bottom, with alpha as the last channel. All but the last have one height, a multiple of 8."""
     description: Description
-    changed: "Mask | None" = None
+    changed: Mask | None = None
     """In an animation, the pixels that may differ from the frame before. None for the first."""
     check: Callable[[], None] = lambda: None
     """For a writer that works long without asking for pixels. What it raises stops the job."""

@@ -25,7 +25,7 @@ class Stillness:
         self._before: Frame | None = None
         self._canvas: Pixels
 
-    def changes(self, frame: Frame, result: Size) -> "Mask | None":
+    def changes(self, frame: Frame, result: Size) -> Mask | None:
         """The input pixels whose result must be made anew. None for the first frame."""
         before, self._before = self._before, frame
         if not before:
@@ -36,7 +36,7 @@ class Stillness:
             changed = changed & shows | (frame.alpha != before.alpha)[..., 0]
         return dilated(changed, self._reach * math.ceil(frame.size.width / result.width), wrap=self._wrap)
 
-    def merged(self, bands: Iterable[Pixels], size: Size, changed: "Mask | None") -> Iterator[Pixels]:
+    def merged(self, bands: Iterable[Pixels], size: Size, changed: Mask | None) -> Iterator[Pixels]:
         """The new bands where `changed`, which has the result's size, and elsewhere the result before."""
         top = 0
         for band in bands:

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 from hdanet.errors import ConfigurationError, UnusableModel, printable
 from hdanet.models.spec import SHIPPED, ModelSpec, Variant, unknown_model
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
     from hdanet.checkpoints import Checkpoint
 
-Source: TypeAlias = "Checkpoint | nn.Module"
+type Source = Checkpoint | nn.Module
 """A network as it was loaded. A module is in fp32 on the CPU: (B, 3, H, W) in 0..1 -> `scale` times as large."""
 
 SUFFIXES = (".safetensors", ".pth")

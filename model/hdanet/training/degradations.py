@@ -6,14 +6,13 @@ Images here are (H, W, 3) float32, in 8-bit levels.
 import io
 import math
 from random import Random
-from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 from PIL.Image import Resampling
 
-Floats: TypeAlias = NDArray[np.float32]
+type Floats = NDArray[np.float32]
 Size = tuple[int, int]
 BAYER = np.array([[0, 8, 2, 10], [12, 4, 14, 6], [3, 11, 1, 9], [15, 7, 13, 5]], np.float32) / 16 + 1 / 32
 KERNELS = (Resampling.BOX, Resampling.BILINEAR, *[Resampling.BICUBIC, Resampling.LANCZOS] * 2)

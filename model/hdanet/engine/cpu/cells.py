@@ -3,8 +3,6 @@
 So every kernel works on one small array of a fixed shape, and a cell that has left the network is simply passed over.
 """
 
-from typing import TypeAlias
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -15,7 +13,7 @@ SIDE = CELL + 2
 CHANNELS, HIDDEN = 64, 48
 ABSENT, GONE = -1, -2  # past the edge of the tile, and having taken the early exit
 
-Neighbours: TypeAlias = NDArray[np.int64]
+type Neighbours = NDArray[np.int64]
 """(3, 3): the numbers of a cell and of those around it, or `ABSENT` or `GONE`."""
 
 

@@ -8,7 +8,7 @@ One rule keeps int16 safe: the rows of the left factor and the columns of the ri
 at most `LENGTH`. Then no element exceeds 16 bits, and no sum 32. fp32 takes the same scales, and no harm from them.
 """
 
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
@@ -37,7 +37,7 @@ from hdanet.engine.cpu.simd import (
 )
 
 LENGTH = 32000.0
-Factors: TypeAlias = NDArray[Any]
+type Factors = NDArray[Any]
 """fp32 or int16."""
 
 _I16 = ir.IntType(16)

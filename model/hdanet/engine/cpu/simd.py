@@ -11,7 +11,7 @@ import zlib
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
@@ -22,9 +22,8 @@ from numpy.typing import DTypeLike, NDArray
 
 LANES = 16
 
-Floats: TypeAlias = NDArray[np.float32]
-Vector: TypeAlias = Any
-Function = TypeVar("Function", bound=Callable[..., Any])
+type Floats = NDArray[np.float32]
+type Vector = Any
 
 F32, I32, INDEX = ir.FloatType(), ir.IntType(32), ir.IntType(64)
 FLOATS, INTEGERS = ir.VectorType(F32, LANES), ir.VectorType(I32, LANES)
@@ -32,7 +31,7 @@ FUSE = ("contract",)  # lets a * b + c become one instruction
 ROUNDER = 1.5 * 2**23  # adding this to a float leaves the nearest whole number in its lowest bits
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """An entry point: compiled on first use, cached on disk, and run without the GIL. It allocates nothing."""
     # Numba's cache notices changes to the kernel's own file only. The name makes it notice those to its parts.
     here = Path(__file__).parent
@@ -44,7 +43,7 @@ def kernel(function: Function) -> Function:
     return cast(Function, compiled)
 
 
-def routine(function: Function) -> Function:
+def routine[Function: Callable[..., Any]](function: Function) -> Function:
     """A part of a kernel."""
     return cast(Function, numba.njit(function, error_model="numpy", _nrt=False, no_cpython_wrapper=True))
 

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from hdanet.errors import TooManyPixels
 
-Data: TypeAlias = bytes | mmap.mmap
+type Data = bytes | mmap.mmap
 
 MAX_FRAMES = 20_000
 """Counting stops here, whatever the configured limit, so that any header is read quickly."""

@@ -5,7 +5,7 @@ Pillow's `Exif` would turn "©" into "??". tifffile only logs a broken list of p
 
 import struct
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple, Self, TypeAlias
+from typing import NamedTuple, Self
 
 import numpy as np
 from PIL.ExifTags import IFD
@@ -36,7 +36,7 @@ class Entry(NamedTuple):
         return cls(kind, struct.pack(f"<{len(numbers)}{_LAYOUTS[kind][0]}", *numbers))
 
 
-Directory: TypeAlias = dict[int, "Entry | Directory"]
+type Directory = dict[int, Entry | Directory]
 
 
 def numbers(directory: Directory, tag: int) -> np.ndarray:

@@ -66,7 +66,7 @@ def _set_disposal(file: BinaryIO, at: int, image: _Indexed) -> None:
     file.seek(0, 2)
 
 
-def _following(shown: _Indexed | None, pixels: Pixels, changed: "Mask | None") -> _Indexed:
+def _following(shown: _Indexed | None, pixels: Pixels, changed: Mask | None) -> _Indexed:
     """With transparency, still pixels may have to be drawn again. They keep their colours if the palette can stay."""
     if shown is None or changed is None:
         return _quantised(pixels)
@@ -92,7 +92,7 @@ def _with_clear_index(pixels: Pixels) -> _Indexed:
     return image._replace(indices=image.indices[:-1])
 
 
-def _difference(before: _Indexed | None, now: _Indexed, changed: "Mask | None") -> _Indexed:
+def _difference(before: _Indexed | None, now: _Indexed, changed: Mask | None) -> _Indexed:
     """What to paint over the frame before; or `now` itself, if that cannot give it."""
     if not before or changed is None or now.clear_index is None:
         return now

@@ -4,16 +4,12 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain, islice
-from typing import TypeVar
 
 from hdanet.images.memory import ENCODING_THREADS
 from hdanet.machine import usable_cores
 
-Band = TypeVar("Band")
-Coded = TypeVar("Coded")
 
-
-def in_parallel(code: Callable[[Band], Coded], bands: Iterable[Band]) -> Iterator[Coded]:
+def in_parallel[Band, Coded](code: Callable[[Band], Coded], bands: Iterable[Band]) -> Iterator[Coded]:
     """As `map`. Unlike `Executor.map`, it reads only a few bands ahead."""
     bands = iter(bands)
     if len(first := list(islice(bands, 2))) < 2:

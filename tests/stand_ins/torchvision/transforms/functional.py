@@ -1,1 +1,0 @@
-InterpolationMode = normalize = rotate = None
