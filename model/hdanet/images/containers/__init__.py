@@ -2,7 +2,6 @@
 
 import mmap
 from collections.abc import Iterator
-from typing import TypeAlias
 
 from hdanet.errors import TooManyPixels
 
