@@ -51,7 +51,7 @@ class Steps:
         row(count, total / first.sum(), total / again.sum(), again.sum() / first.sum(), (first - again).max() * 1e3)
 
     def sweeps(self):
-        heading(f"Tiles and batches, {name(self.size)}", "Setting", "MP/s", "To the default")
+        heading(f"Tiles and batches, eager, {name(self.size)}", "Setting", "MP/s", "To the default")
         tiles, batches = ((128,), (0.02,)) if self.short else ((256, 384, 512, 1024), (0.25, 0.5, 2, 4))
         default = None
         for settings in ({}, *({"tile": n} for n in tiles), *({"batch_megapixels": n} for n in batches)):
@@ -60,18 +60,13 @@ class Steps:
             default = default or speed
             row(", ".join(f"{key}={value}" for key, value in settings.items()) or "default", speed, speed / default)
 
-    def kernels(self):
-        columns = "Attention", "One job, MP/s", "Eight at once", "By `gpu_seconds`", "To torch's layers"
-        heading(f"torch's layers against HDANet's kernels, {name(self.size)}", *columns)
-        layers = None
-        for kernels in (False, True):
-            with started(compile=kernels) as engine:
-                alone, tally = self.speed(engine), Tally()
-                rate, _ = load(partial(run, engine, self.pixels), 8, 64 if engine.runner.gpu else 8)
-                run(engine, self.pixels, tally)
-                device = megapixels(self.size) / tally.gpu_seconds if tally.gpu_seconds else "no GPU"
-                layers, attention = layers or alone, engine.runner.backend.describe()["attention"]
-            row(attention, alone, rate * megapixels(self.size), device, alone / layers)
+    def compiling(self):
+        heading(
+            "Eager against compiled", "Attention after warming", "Warming, s", "Eager, MP/s", "Warmed, MP/s", "Ratio"
+        )
+        eager, warming = self.speed(self.engine), timed(self.engine.warm)
+        warmed = self.speed(self.engine)
+        row(self.engine.runner.backend.describe()["attention"], warming, eager, warmed, warmed / eager)
 
     def profile(self):
         """The profiler counts kernels and copies alone, so the rest of `gpu_seconds` is the host's launching."""
@@ -122,12 +117,11 @@ class Steps:
 
 
 def gpu(inputs=None, short=False, service=True):
-    """For tuning a GPU: unseen sizes, sweeps, the kernels, the profile, the rivals and HTTP."""
+    """For tuning a GPU: unseen sizes, sweeps, compiling, the profile, the rivals and HTTP."""
     with started() as engine:
         print("\n" + ", ".join([*engine.runner.backend.describe().values(), engine.runner.precision]))
         steps = Steps(engine, short)
-        engine.warm()
-        for step in (steps.kernels, steps.sweeps, steps.unseen_sizes, steps.profile, steps.rivals):
+        for step in (steps.sweeps, steps.compiling, steps.unseen_sizes, steps.profile, steps.rivals):
             step()
         if service:
             steps.http()

@@ -38,6 +38,7 @@ def _speed(source, large):
 
     result = cache(lambda height, width: np.tile(large, (2, 2, 1))[: 4 * height, : 4 * width].copy())
     engine = Engine(EngineSettings(device="cpu", batch_megapixels=1))
+    engine.runner.few_shapes = True
     engine.runner.forward = lambda _, __, tiles: [Enlarged(result(*tile.shape[:2]), "fp16") for tile in tiles]
     plan = images.plan(images.probe(source), Options(), Limits())
     job = partial(pipeline.upscale_file, source, source.with_stem("result"), plan, engine)

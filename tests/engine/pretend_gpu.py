@@ -15,17 +15,14 @@ import pytest
 import torch
 
 from hdanet import gpu
-from hdanet.engine import runner
-from hdanet.engine.cuda import backend as cuda
+from hdanet.engine import cuda, runner
 
 COMMAND = (sys.executable, "-m", "tests.engine.pretend_gpu")
 
 
-def pretend(patch, card=(7, 5)):
-    """A card from 8.0 on gets the Triton kernels, which are slow in Triton's interpreter."""
-    patch.setattr(torch.cuda, "get_device_capability", lambda device: card)
+def pretend(patch):
     patch.setattr(gpu, "find_gpu", lambda name: torch.device("cpu"))
-    patch.setattr(cuda, "pinned", lambda shape, dtype: torch.empty(shape, dtype=dtype))
+    patch.setattr(cuda, "pinned", lambda size: torch.empty(size, dtype=torch.uint8))
     patch.setattr(torch.cuda, "Event", lambda **_: Mock(elapsed_time=lambda end: 30.0))
     patch.setattr(torch.cuda, "stream", contextlib.nullcontext)
     patch.setattr(torch.cuda, "memory_reserved", lambda device: 0)

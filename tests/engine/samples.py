@@ -26,7 +26,7 @@ def untiled(pixels, model="clean", scale=2, network=None):
     padded = np.pad(pixels, ((0, -height % 32), (0, -width % 32), (0, 0)), "symmetric")
     small = torch.from_numpy(padded)[None]
     levels, _ = finish.to_levels(network(image := finish.to_image(small)), image, small, SHIPPED[model])
-    return levels[0, : height * scale, : width * scale].numpy()
+    return levels[0, :, : height * scale, : width * scale].permute(1, 2, 0).numpy()
 
 
 def gap(a, b, margin=0):

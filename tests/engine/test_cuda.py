@@ -1,23 +1,28 @@
 """The CUDA runner: on a GPU where there is one, and everywhere on the CPU with stand-ins for streams and events."""
 
+import logging
 import threading
+from functools import partial
 from unittest.mock import Mock
 
 import numpy as np
 import pytest
 import torch
 
-from hdanet import gpu
-from hdanet.engine import finish, runner
+from hdanet import checkpoints, gpu
+from hdanet.engine import compiling, cuda, finish, runner
 from hdanet.engine.backend import Enlarged
-from hdanet.engine.cuda import backend as cuda
+from hdanet.engine.modules import as_module
 from hdanet.errors import ConfigurationError, DeviceLost, UnusableGpu
 from hdanet.models import Variant
+from hdanet.network import HDABlock
 from hdanet.tally import Tally
 from tests.engine.pretend_gpu import have_card, pretend
 from tests.engine.samples import enlarged, gap, texture
+from tests.programs import program
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+ignore_torch_warnings = pytest.mark.filterwarnings("ignore:::torch")
 
 
 @pytest.fixture
@@ -125,13 +130,11 @@ def test_no_batch_passes_attentions_grid_limit(make_engine):
 
 @pytest.mark.usefixtures("any_gpu")
 def test_pinned_memory_does_not_grow_with_the_results_that_are_held(make_engine, monkeypatch):
-    blocks, pinned = [], cuda.pinned
-    monkeypatch.setattr(cuda, "pinned", lambda *kind: blocks.append(pinned(*kind)) or blocks[-1])
+    sizes, pinned = [], cuda.pinned
+    monkeypatch.setattr(cuda, "pinned", lambda size: sizes.append(size) or pinned(size))
     engine, pictures = make_engine(device="cuda"), [texture(64, 64, seed) for seed in range(8)]
-    for _ in range(2):  # what was lent comes back
-        held = []
-        held.extend(engine.runner.run(Variant("clean", 2), [pixels])[0].pixels for pixels in pictures)
-        assert sum(any(np.shares_memory(large, block.numpy()) for block in blocks) for large in held) == cuda.MOST_LENT
+    held = [engine.runner.run(Variant("clean", 2), [pixels])[0].pixels for pixels in pictures]
+    assert len(sizes) == 1
     assert all(
         gap(large, enlarged(make_engine(), small)).max() <= 1 for large, small in zip(held, pictures, strict=True)
     )
@@ -161,3 +164,55 @@ def test_an_error_that_sticks_means_a_lost_device(make_engine, monkeypatch, stic
         monkeypatch.setattr(torch.cuda, "synchronize", fault)
     with pytest.raises(DeviceLost if sticks else RuntimeError):
         enlarged(engine, texture(8, 8))
+
+
+@ignore_torch_warnings
+@pytest.mark.usefixtures("pretend_gpu")
+def test_a_machine_without_a_compiler_still_serves(make_engine, monkeypatch, tmp_path, caplog):
+    from torch._inductor import config
+
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))
+    torch.compiler.reset()
+    engine = make_engine(device="cuda")
+    with caplog.at_level(logging.WARNING), config.patch({"cpp.cxx": (str(tmp_path / "absent"),)}):
+        engine.warm()
+    assert "stays uncompiled" in caplog.text
+    assert gap(enlarged(engine, texture(64, 64)), enlarged(make_engine(), texture(64, 64))).max() <= 1
+
+
+@ignore_torch_warnings
+@pytest.mark.usefixtures("any_gpu")
+def test_after_warming_every_block_runs_compiled_and_nothing_is_traced_again(make_engine, monkeypatch):
+    graphs, calls = [], []
+
+    def counting(graph, _):
+        graphs.append(graph)
+        return lambda *inputs: calls.append(1) or graph(*inputs)
+
+    torch.compiler.reset()
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=counting))
+    monkeypatch.setattr(compiling, "_seconds", lambda forward, _: 2 if forward is HDABlock.forward else 1)
+    engine = make_engine(device="cuda", tile=128)
+    engine.warm()
+    traced, pixels = len(graphs), texture(128, 32 + 96 * 3)
+    calls.clear()
+    result = enlarged(engine, pixels, "restore", 3)
+    assert (len(graphs), len(calls)) == (traced, 2 * 6)  # two launches, of two tiles and one
+    assert gap(result, enlarged(make_engine(tile=128), pixels, "restore", 3)).max() <= 1
+
+
+@ignore_torch_warnings
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
+@torch.inference_mode()
+def test_one_compilation_serves_every_checkpoint_and_tile_size(device):
+    def first_block(model, scale):
+        network = as_module(checkpoints.read(checkpoints.locate(model, scale)))
+        return network.to(device, memory_format=torch.channels_last).trunk.groups[0].blocks[0]
+
+    program("g++")
+    torch.compiler.reset()
+    compiled, block = compiling.compile_blocks([first_block("photo", 4)]), first_block("clean", 2)
+    for shape in [(1, 64, 224, 64), (2, 128, 64, 64), (1, 64, 64, 64)]:
+        x = torch.randn(shape, device=device).permute(0, 3, 1, 2)
+        with torch.compiler.set_stance("fail_on_recompile"):
+            torch.testing.assert_close(compiled(block, x), block(x), atol=0.02, rtol=0.02)

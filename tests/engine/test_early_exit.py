@@ -62,7 +62,7 @@ def by_cells(pixels, model, scale):
     near = [F.max_pool2d(gone_pixels[None].float(), 2 * reach + 1, 1, reach) for reach in range(1, FADE + 1)]
     share = ((sum(near) - near[-1] / 2) / FADE).clamp(0, 1)
     levels, _ = finish.to_levels(network.assemble(deep.lerp(early, share), image), image, small, SHIPPED[model])
-    return levels[0].numpy()
+    return levels[0].permute(1, 2, 0).numpy()
 
 
 @pytest.mark.parametrize(("model", "scale"), [("clean", 2), ("photo", 3), ("restore", 4)])

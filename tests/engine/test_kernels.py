@@ -109,7 +109,7 @@ def test_the_finishing():
     shared = batch.images[0], 0, 0, subpixels, cell, batch.means[0]
     assert run(finishing.assemble, *shared)
     run(finishing.finish, *shared, batch.levels, 0, finishing.Scratch.of())
-    difference = gap(result[0], expected[0].numpy())
+    difference = gap(result[0], expected[0].permute(1, 2, 0).numpy())
     assert difference.max() <= 1
     assert difference.mean() < 0.001
 

@@ -1,6 +1,5 @@
 """Tiles in, tiles out: what every way of running a network has in common."""
 
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -8,15 +7,6 @@ from typing import Any, NamedTuple
 from hdanet.models import ModelSpec
 from hdanet.models.catalogue import Source
 from hdanet.types import Mask, Pixels, Precision
-
-# From torch, CUDA, cuBLAS and the CPU. cuDNN says "unable to find" when no algorithm's workspace fits.
-NO_MEMORY = re.compile(
-    "OutOfMemoryError|out of memory|ALLOC(ATION)?_FAILED|can't allocate|[Uu]nable to find (an engine|a valid cuDNN)"
-)
-
-
-def lacks_memory(error: Exception) -> bool:
-    return isinstance(error, MemoryError) or bool(NO_MEMORY.search(repr(error)))
 
 
 class NotFinite(ArithmeticError):
@@ -45,11 +35,6 @@ class Enlarged(NamedTuple):
 class Backend(ABC):
     """Runs batches of equal tiles. Each of the batcher's feeders calls it from a thread of its own."""
 
-    @property
-    def few_shapes(self) -> bool:
-        """Whether each new shape of batch costs time, as cuDNN plans every convolution anew for it."""
-        return False
-
     def takes(self, source: Source, precision: Precision) -> bool:
         return True
 
@@ -74,6 +59,9 @@ class Backend(ABC):
 
     def rest(self) -> None:  # noqa: B027 (optional)
         """No feeder has work: give back what was kept for the next batch."""
+
+    def tune(self) -> None:  # noqa: B027 (optional)
+        """What only a long-lived process gains from. It holds for the networks that are prepared afterwards."""
 
     def close(self) -> None:  # noqa: B027 (optional)
         """End its threads."""

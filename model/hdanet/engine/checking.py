@@ -93,7 +93,7 @@ def _expected(engine: Engine, variant: Variant, pixels: Pixels) -> Pixels:
     """Of a picture that is one tile."""
     plain, spec = PlainBackend(usable_cores()), engine.catalogue.find(variant.model)
     network = Network(spec, variant.scale, "fp32", plain.prepare(engine.catalogue.load(variant), "fp32"))
-    (band,) = tiling.plan(pixels, spec, engine.settings.tile**2, few_shapes=engine.runner.backend.few_shapes)
+    (band,) = tiling.plan(pixels, spec, engine.settings.tile**2, few_shapes=engine.runner.few_shapes)
     (large,) = plain.forward(network, [tile.cut(pixels) for tile in band.tiles])
     return large.pixels[: len(pixels) * variant.scale, : pixels.shape[1] * variant.scale]
 

@@ -42,6 +42,8 @@ class Engine:
 
     def warm(self) -> None:
         """Load and run every shipped checkpoint, so that a bad one stops start-up and no job pays for a first run."""
+        self.runner.backend.tune()
+        self.runner.networks.clear()
         sample = np.arange(48, dtype=np.uint8).reshape(4, 4, 3)
         self.chooser.traits([(sample, None)])
         for model in MODELS:
@@ -74,7 +76,7 @@ class Engine:
         spec = self.catalogue.find(model)
         variant, weight = Variant(spec.id, scale, None if strength == 1 else strength), max(1, spec.cost)
         most_pixels = min(spec.largest_tile(self.settings.tile), self.runner.room(spec))
-        bands = tiling.plan(pixels, spec, most_pixels, wanted, few_shapes=self.runner.backend.few_shapes)
+        bands = tiling.plan(pixels, spec, most_pixels, wanted, few_shapes=self.runner.few_shapes)
         unsent = (Request(variant, tile.cut(pixels), tile.area * weight) for band in bands for tile in band.tiles)
         sent: deque[Request] = deque()
         # Enough tiles ahead to keep every feeder busy, and no more: their results wait in memory.

@@ -15,7 +15,7 @@ def to_image(tiles: Tensor) -> Tensor:
 
 
 def to_levels(large: Tensor, image: Tensor, like: Tensor, spec: ModelSpec) -> tuple[Tensor, Tensor]:
-    """The network's output -> (B, H, W, C) with the type and channels of `like`, and whether it was finite."""
+    """The network's output -> (B, C, H, W) with the type and channels of `like`, and whether it was finite."""
     finite = large.sum().isfinite()
     large = large.permute(0, 2, 3, 1)
     if spec.finish == "hdanet":
@@ -23,7 +23,8 @@ def to_levels(large: Tensor, image: Tensor, like: Tensor, spec: ModelSpec) -> tu
     if like.shape[3] == 1:
         large = (large[..., :1] + large[..., 1:2] + large[..., 2:]) / 3
     peak = torch.iinfo(like.dtype).max
-    return large.mul_(peak).add_(0.5).clamp_(0, peak).to(like.dtype), finite
+    levels = large.mul_(peak).add_(0.5).clamp_(0, peak).to(like.dtype)
+    return levels.permute(0, 3, 1, 2), finite
 
 
 def trust(image: Tensor) -> Tensor:
@@ -56,15 +57,16 @@ def _corrected(large: Tensor, image: Tensor) -> Tensor:
 
     result = rows(large).clamp_(0, 1)
     share = trust(image).repeat_interleave(3 * scale, 3).view(batch, height, 1, -1)
-    strips = result.view(batch, height // BLOCK, -1, result.shape[3]).mean(2)
-    made = strips.view(batch, height // BLOCK, width // BLOCK, -1, 3).mean(3).permute(0, 3, 1, 2)
-    gain, offset, belief = (stretched(x, height) for x in against_drift(made, image))
+    gain, offset, belief = (stretched(x, height) for x in _against_drift(result, image))
     torch.addcmul(offset, result, gain, out=result)
     return stretched(image, height * scale).lerp_(result, share.mul_(belief)).view(large.shape)
 
 
-def against_drift(made: Tensor, image: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """From each block's mean colour in the output: a gain and an offset for it, and how far the output counts."""
+def _against_drift(rows: Tensor, image: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """For each block and channel: a gain and an offset for the output, and how far the output counts."""
+    batch, _, height, width = image.shape
+    strips = rows.view(batch, height // BLOCK, -1, rows.shape[3]).mean(2)
+    made = strips.view(batch, height // BLOCK, width // BLOCK, -1, 3).mean(3).permute(0, 3, 1, 2)
     made, wanted = (F.avg_pool2d(x, 3, 1, 1, count_include_pad=False) for x in (made, F.avg_pool2d(image, BLOCK)))
     drift = made - wanted
     belief = (2 - drift.abs().amax(1, keepdim=True) / MISREAD).clamp_(0, 1).expand_as(drift)

@@ -37,4 +37,4 @@ class PlainBackend(Backend):
             use_cores(before)
         if not finite:
             raise NotFinite
-        return [Enlarged(large, network.precision) for large in levels.contiguous().numpy()]
+        return [Enlarged(large, network.precision) for large in levels.permute(0, 2, 3, 1).contiguous().numpy()]

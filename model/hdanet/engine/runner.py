@@ -1,13 +1,14 @@
 """Runs a batch on one device, with the backend and precision that suit its model, and recovers when it fails."""
 
 import math
+import re
 import time
 from collections.abc import Sequence
 
 import numpy as np
 
 from hdanet.engine import tiling
-from hdanet.engine.backend import Backend, Enlarged, Network, NotFinite, lacks_memory
+from hdanet.engine.backend import Backend, Enlarged, Network, NotFinite
 from hdanet.engine.networks import Networks
 from hdanet.errors import HDANetError, OutOfMemory
 from hdanet.gpu import choose_device
@@ -17,6 +18,10 @@ from hdanet.models.catalogue import Catalogue, Source
 from hdanet.settings import EngineSettings
 from hdanet.types import Pixels, Precision
 
+# From torch, CUDA, cuBLAS and the CPU. cuDNN says "unable to find" when no algorithm's workspace fits.
+NO_MEMORY = re.compile(
+    "OutOfMemoryError|out of memory|ALLOC(ATION)?_FAILED|can't allocate|[Uu]nable to find (an engine|a valid cuDNN)"
+)
 SHORTAGE_SECONDS = 300  # for which batches stay small after one did not fit: by then another program may have let go
 MOST_BATCH_PIXELS = 65535 * 256  # attention launches a row of blocks for each window, and CUDA has no more rows
 HUNG_SECONDS = 120  # a GPU's batch takes well under one
@@ -37,6 +42,8 @@ class Runner:
         """The GPU if one is used; and why not, if there is one."""
         on_cpu = self.gpu is None
         self.device = "cpu" if on_cpu else "cuda"
+        self.few_shapes = not on_cpu
+        """cuDNN plans each convolution anew for each shape of batch."""
         self.patience = math.inf if on_cpu else HUNG_SECONDS
         self.batch_pixels = min(round((settings.batch_megapixels or (0.07 if on_cpu else 1)) * 1e6), MOST_BATCH_PIXELS)
         self._shortages: dict[str, tuple[int, float]] = {}
@@ -53,7 +60,7 @@ class Runner:
             self.precision = asked or ("int16" if INT16_IS_FASTER else "fp32")
             self.backend = CpuBackend(self._cores, len(self.feeders), early_exit=asked != "fp32")
         else:
-            from hdanet.engine.cuda.backend import CudaBackend
+            from hdanet.engine.cuda import CudaBackend
 
             self.precision = asked if asked and asked != "int16" else "fp16"
             self.backend = CudaBackend(self.gpu, self.precision, settings.compile)
@@ -80,7 +87,7 @@ class Runner:
         precision, count = precision or self.precision_of(spec), min(len(tiles), self.room(spec) // area)
         if not count:
             return [self._run_in_pieces(variant, tile, precision) for tile in tiles]
-        if (count := 1 << count.bit_length() - 1 if self.backend.few_shapes else count) < len(tiles):
+        if (count := 1 << count.bit_length() - 1 if self.few_shapes else count) < len(tiles):
             return self.run(variant, tiles[:count], precision) + self.run(variant, tiles[count:], precision)
         try:
             backend, network, _ = self.networks.get(variant, precision)
@@ -88,7 +95,7 @@ class Runner:
         except NotFinite:
             overflowed = True
         except (RuntimeError, MemoryError) as error:
-            if not lacks_memory(error):
+            if not (isinstance(error, MemoryError) or NO_MEMORY.search(repr(error))):
                 raise
             self._shortages[spec.id] = count * area // 2, time.monotonic() + SHORTAGE_SECONDS
             overflowed = False  # try again outside this block, where the traceback no longer holds the tensors
