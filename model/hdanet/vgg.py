@@ -8,6 +8,7 @@ import torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 
+from hdanet import pth
 from hdanet.errors import ConfigurationError
 from hdanet.network import conv
 
@@ -57,7 +58,7 @@ def _read(path: Path) -> dict[str, Tensor]:
         with safe_open(path, "pt") as file:
             names = file.keys()
             return {name: file.get_tensor(name) for name in names if name.startswith("features.")}
-    tensors = torch.load(path, "cpu", weights_only=True)
+    tensors = pth.load(path)
     if not isinstance(tensors, dict):
         raise ValueError("it is not a dictionary of tensors")
     return {name: tensor for name, tensor in tensors.items() if name.startswith("features.")}

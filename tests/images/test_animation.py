@@ -1,3 +1,5 @@
+import io
+
 import numpy as np
 import pytest
 import pyvips
@@ -88,14 +90,13 @@ def test_pages_of_one_size_can_be_frames_whatever_their_modes(enlarged, target):
         assert distance(pixels, repeated(page.convert("RGBA"))) < 4
 
 
-def test_thumbnail_pages_and_second_views_are_not_frames(planned, enlarged, saved):
-    path = saved(b"")
-    with path.open("w+b") as file, TiffImagePlugin.AppendingTiffWriter(file) as writer:
+def test_thumbnail_pages_and_second_views_are_not_frames(planned, enlarged):
+    with TiffImagePlugin.AppendingTiffWriter(file := io.BytesIO()) as writer:
         for image, kind in ((scene(12, 8), 1), (scene(), 0)):
             image.save(writer, "tiff", tiffinfo={254: kind})
             writer.newFrame()
     pyramid = pyvips.Image.black(300, 300).tiffsave_buffer(pyramid=True, tile=True)
-    assert np.array_equal(pixels_of(enlarged(path.read_bytes())), repeated(scene()))
+    assert np.array_equal(pixels_of(enlarged(file.getvalue())), repeated(scene()))
     assert planned(pyramid).header.frames == planned(animation("mpo", [scene(), scene()])).header.frames == 1
 
 

@@ -13,7 +13,6 @@ from hdanet.auto.estimator import Estimator
 from hdanet.auto.rule import Traits
 from hdanet.errors import ConfigurationError
 from hdanet.models import Variant, shipped
-from hdanet.network import HDANet
 from hdanet.training import auto, degradations, screens, train
 from hdanet.training.corpus import Corpus
 from hdanet.training.pairs import Pairs
@@ -70,7 +69,7 @@ def test_the_command_starts_restore_from_photo_so_that_strength_can_blend_them(p
     done = hdanet("train", pictures, "-o", tmp_path / "out", *words)
     assert done.returncode == 0, done.stderr
     assert checkpoints.load(tmp_path / "out/restore-x2.safetensors").scale == 2
-    assert isinstance(shipped.load(Variant("restore", 2, 0.5), tmp_path / "out"), HDANet)
+    assert isinstance(shipped.load(Variant("restore", 2, 0.5), tmp_path / "out"), checkpoints.Checkpoint)
 
 
 def test_graphics_without_chromium_says_so(pictures, tmp_path, monkeypatch):

@@ -77,7 +77,7 @@ class CudaBackend(Backend):
         with self._computing():
             module.to(self._device, DTYPES[precision])
             if isinstance(module, HDANet):
-                module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+                module.to(memory_format=torch.channels_last)
                 if self._compiled:
                     compiling.use_compiled(module, self._compiled)
         return module

@@ -23,7 +23,7 @@ class PlainBackend(Backend):
     def prepare(self, source: Source, precision: Precision) -> nn.Module:
         module = as_module(source).to(dtype=DTYPES[precision])
         if isinstance(module, HDANet):
-            module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+            module.to(memory_format=torch.channels_last)
         return module
 
     @torch.inference_mode()

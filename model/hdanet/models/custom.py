@@ -16,7 +16,7 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.utils.flop_counter import FlopCounterMode
 
-from hdanet import checkpoints
+from hdanet import checkpoints, pth
 from hdanet.checkpoints import Checkpoint
 from hdanet.errors import ConfigurationError, printable
 from hdanet.models.spec import ModelSpec
@@ -89,7 +89,7 @@ def inspect(path: Path, model_id: str) -> ModelSpec:
 def _read(path: Path) -> Checkpoint | Foreign:
     with _failing_as("it is damaged, or is not a checkpoint"):
         if path.suffix.lower() == ".pth":
-            state = torch.load(path, "cpu", weights_only=True)
+            state = pth.load(path)
         else:
             with safe_open(path, "pt") as file:
                 if "windows" in (file.metadata() or {}).get("config", ""):

@@ -8,13 +8,14 @@ import math
 from collections.abc import Iterator, Sequence
 from importlib.metadata import PackageNotFoundError, distribution
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from hdanet import vgg
+from hdanet import pth, vgg
 from hdanet.errors import ConfigurationError
 from hdanet.types import Pixels
 
@@ -29,7 +30,7 @@ class Dists:
             path = distribution("dists-pytorch").locate_file("DISTS_pytorch/weights.pt")
         except PackageNotFoundError:
             raise ConfigurationError("DISTS needs the perceptual extra: pip install -e '.[perceptual]'") from None
-        weights = torch.load(str(path), "cpu", weights_only=True)
+        weights = pth.load(Path(str(path)))
         self._alpha, self._beta = (weights[name].detach().flatten().double() for name in ("alpha", "beta"))
         self._vgg = vgg.Features(VGG16)
         taps = torch.tensor([0.25, 0.5, 0.25])

@@ -58,7 +58,7 @@ def make_examples(sources: Sources, count: int, rng: Random) -> tuple[Tensor, Te
 
 def fit(squares: Tensor, traits: Tensor, steps: int, rng: Random, say: Callable[[str], None] = print) -> Estimator:
     torch.manual_seed(rng.getrandbits(63))
-    estimator = Estimator().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    estimator = Estimator().to(memory_format=torch.channels_last)
     optimiser = torch.optim.AdamW(estimator.parameters(), weight_decay=0.05)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, RATE, steps, pct_start=0.05)
     is_amount, weights = torch.tensor([name in AMOUNTS for name in Traits._fields]), torch.tensor(WEIGHTS)

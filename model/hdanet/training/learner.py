@@ -1,8 +1,10 @@
 """One step of learning. The network runs in bfloat16 where the device has it, and on CUDA it is compiled."""
 
+import logging
+
 import torch
-import torch._dynamo
 from torch import Tensor
+from torch._dynamo.exc import BackendCompilerFailed
 
 from hdanet.checkpoints import Checkpoint
 from hdanet.network import HDANet
@@ -36,13 +38,20 @@ class Learner:
     def step(self, small: Tensor, large: Tensor, step: int, progress: float) -> Tensor:
         """Returns the loss, without waiting for the device."""
         self._squared.fill_(self._recipe.squared_at(progress))
-        # Where compiling fails, as without a C compiler, torch says why and runs the loss as it is.
-        fallback = torch._dynamo.config.patch(suppress_errors=True)
-        with fallback, torch.autocast(self._device.type, torch.bfloat16, enabled=self._half):
-            loss = self._loss(small, large)
-        torch.autograd.backward(loss)
+        try:
+            loss = self._backward(small, large)
+        except BackendCompilerFailed as error:  # as without a C compiler
+            logging.getLogger(__name__).warning("Training goes on uncompiled: %s", str(error).strip()[:500])
+            self._loss = self.loss
+            loss = self._backward(small, large)
         self.optimiser.step(self._recipe.rate_at(step, progress))
         return loss.detach()
+
+    def _backward(self, small: Tensor, large: Tensor) -> Tensor:
+        with torch.autocast(self._device.type, torch.bfloat16, enabled=self._half):
+            loss = self._loss(small, large)
+        torch.autograd.backward(loss)
+        return loss
 
     def loss(self, small: Tensor, large: Tensor) -> Tensor:
         result = self.network(small)

@@ -4,6 +4,7 @@ import io
 import logging
 import re
 from collections.abc import Iterator
+from contextvars import ContextVar, copy_context
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -37,7 +38,18 @@ _UNSIGNED, _FLOAT = 1, 3
 _IMAGE_DEPTH = 32997  # the tag that counts a volume's slices
 _UNSPECIFIED, _PREMULTIPLIED, _STRAIGHT = 0, 1, 2
 
-logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # Its remarks quote the user's file, and none can be acted on.
+_decoding = ContextVar("decoding", default=False)  # so that no other use of tifffile in the program meets our error
+
+
+def _refuse_padding(record: logging.LogRecord) -> bool:
+    """tifffile fills a strip or tile that comes out short with black, and says so only in its log."""
+    if _decoding.get() and record.getMessage().endswith(" padded"):
+        raise Malformed("a part of it has too few pixels")
+    return False  # Its remarks quote the user's file, and none can be acted on.
+
+
+logging.getLogger("tifffile").setLevel(logging.ERROR)
+logging.getLogger("tifffile").addFilter(_refuse_padding)
 
 
 @dataclass(frozen=True)
@@ -132,6 +144,12 @@ def _check(page: _Page, file_bytes: int) -> None:
     raise UnreadFormat(f"a TIFF with {rarity}", "Save it as 8- or 16-bit RGB or grey, with LZW or ZIP.")
 
 
+def _strictly(page: Any) -> NDArray[Any]:
+    _decoding.set(True)
+    planes: NDArray[Any] = page.asarray(squeeze=False, maxworkers=1)
+    return planes
+
+
 def _frames(data: Data, pages: list[_Page]) -> Iterator[Frame]:
     import tifffile
 
@@ -142,7 +160,7 @@ def _frames(data: Data, pages: list[_Page]) -> Iterator[Frame]:
                 yield _through_pillow(data, page)
                 continue
             try:
-                yield _frame(file.pages[page.index].asarray(squeeze=False, maxworkers=1), page)
+                yield _frame(copy_context().run(_strictly, file.pages[page.index]), page)
             except NotImplementedError as error:
                 raise UnreadFormat(f"a TIFF with a rare layout ({error})", "Save it with LZW or ZIP.") from None
 
