@@ -245,7 +245,7 @@ class Ledger:
 
     def succeed(self, job_id: str, attempt: str, result: Result, choice: Choice, counts: Counts) -> bool:
         """False if the result came too late, and is to be thrown away."""
-        stored = {"result": result.model_dump_json(), "file": result.file, "bytes": str(result.bytes)}
+        stored = {"result": result.model_dump_json(), "file": result.file, "bytes": str(result.file_bytes)}
         stored["choice"] = choice.model_dump_json()
         return bool(self._step("succeed", id=job_id, attempt=attempt, counts=counts, **stored))
 

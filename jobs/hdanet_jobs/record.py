@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel, Json
 
-from hdanet.api import ENDINGS, Failure, Metrics, Status
+from hdanet.api import ENDINGS, Failure, Metrics, Side, Status
 from hdanet.images import Plan
 from hdanet.models import Choice
 from hdanet_jobs.errors import IncompatibleJob
@@ -37,13 +37,33 @@ class Order(BaseModel):
     @property
     def expected_bytes(self) -> int:
         """Of the upload and the result together, if both are compressed alike."""
-        return self.upload_bytes + round(min(self.upload_bytes / self.plan.header.pixels, 8) * self.plan.output_pixels)
+        result = round(min(self.upload_bytes / self.plan.header.pixels, 8) * self.plan.output_pixels)
+        return self.upload_bytes + result * (2 if self.plan.previewed_pixels else 1)
+
+
+class StoredPreview(BaseModel):
+    side: Side
+    page: int
+    width: int
+    height: int
+    start: int
+    stop: int
+
+    @property
+    def name(self) -> str:
+        return f"{self.side}-{self.page}"
 
 
 class Result(BaseModel):
     file: str
     bytes: int
     metrics: Metrics
+    previews: list[StoredPreview] = []
+    """They follow the result in its file, so they are counted, kept and deleted with it."""
+
+    @property
+    def file_bytes(self) -> int:
+        return self.previews[-1].stop if self.previews else self.bytes
 
 
 class Record(BaseModel):

@@ -6,6 +6,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 
 Status = Literal["queued", "processing", "succeeded", "failed", "canceled"]
+Side = Literal["before", "after"]
 ENDINGS: tuple[Status, ...] = ("succeeded", "failed", "canceled")
 
 
@@ -48,6 +49,14 @@ class Output(ImageInfo):
     bytes: int | None = Field(description="Null until the job has succeeded.")
 
 
+class Preview(BaseModel):
+    side: Side = Field(description="Of the input, or of the result.")
+    page: int = Field(description="From 1. An animation is one page.")
+    width: int
+    height: int
+    url: str
+
+
 class Urls(BaseModel):
     """Paths on the gateway that gave them, so they hold behind any proxy."""
 
@@ -76,6 +85,7 @@ class Job(BaseModel):
     model_reason: str | None = Field(default=None, description="Why that model, for people. Null while it is `auto`.")
     output: Output
     metrics: Metrics | None = Field(description="Null until the job has succeeded.")
+    previews: list[Preview] = Field(default=[], description="With `previews=true`, once the job has succeeded.")
     created_at: datetime
     started_at: datetime | None
     completed_at: datetime | None

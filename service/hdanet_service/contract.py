@@ -40,7 +40,9 @@ def _option_schemas(filled: bool) -> dict[str, Spec]:
         if filled:
             schema |= {"default": default} if isinstance(default, str) else {"examples": examples}
     told = "Gets a POST when the job ends, signed as in Standard Webhooks. Its host must be in HDANET_WEBHOOK_HOSTS."
-    return dict(schemas) | {"webhook": {"type": "string", "description": told} | ({"examples": [""]} if filled else {})}
+    shown = "Also makes PNG copies of an input or result that some browsers cannot show. They go with the job."
+    webhook = {"type": "string", "description": told} | ({"examples": [""]} if filled else {})
+    return dict(schemas) | {"webhook": webhook, "previews": {"type": "boolean", "description": shown, "default": False}}
 
 
 _PREFER = _header(
@@ -156,6 +158,9 @@ RESULT_RESPONSES: Responses = {
         range_not_satisfiable="The range starts at byte 9000, and the result has 4096 bytes.",
     ),
 }
+PREVIEW_RESPONSES: Responses = {
+    status: answer for status, answer in RESULT_RESPONSES.items() if status not in (303, 409)
+} | {200: {"description": "The preview.", "content": {"image/png": {"schema": _BINARY}}, "headers": _DOWNLOAD}}
 
 
 def complete(document: Spec) -> Spec:

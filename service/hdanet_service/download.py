@@ -1,4 +1,4 @@
-"""Sends a job's result, whole or in part, from any store."""
+"""Sends a job's result or one of its previews, whole or in part, from any store."""
 
 import asyncio
 import re
@@ -10,7 +10,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from hdanet_jobs.record import Record
+from hdanet_jobs.record import Record, StoredPreview
 from hdanet_jobs.store import Store
 from hdanet_service.negotiation import byte_range
 from hdanet_service.problems import Refusal
@@ -51,9 +51,15 @@ def _no_result(record: Record) -> Refusal:
     return Refusal("job_not_finished", f"The job is still {record.status}, so it has no result yet.")
 
 
-async def send_result(request: Request, record: Record, store: Store, headers: dict[str, str]) -> Response:
+async def send_result(
+    request: Request, record: Record, store: Store, headers: dict[str, str], preview: StoredPreview | None
+) -> Response:
     if not (result := record.result):
         raise _no_result(record)
+    name, media_type, offset, size = record.order.download_name, record.order.plan.media_type, 0, result.bytes
+    if preview:
+        name, media_type = f"{preview.name}.png", "image/png"
+        offset, size = preview.start, preview.stop - preview.start
     etag = f'"{result.file.rpartition(".")[2]}"'
     headers = headers | {"ETag": etag, "Accept-Ranges": "bytes", "Cache-Control": "private, no-cache"}
     part = None
@@ -61,15 +67,14 @@ async def send_result(request: Request, record: Record, store: Store, headers: d
         known = request.headers.get("if-none-match", "")
         if etag in known or known == "*":
             return Response(status_code=304, headers=headers)
-        part = byte_range(request.headers, result.bytes, etag)
-    start, stop = part or (0, result.bytes)
-    headers |= {"Content-Disposition": _disposition(record.order.download_name), "Content-Length": str(stop - start)}
+        part = byte_range(request.headers, size, etag)
+    start, stop = part or (0, size)
+    headers |= {"Content-Disposition": _disposition(name), "Content-Length": str(stop - start)}
     if part:
-        headers["Content-Range"] = f"bytes {start}-{stop - 1}/{result.bytes}"
-    status, media_type = 206 if part else 200, record.order.plan.media_type
+        headers["Content-Range"] = f"bytes {start}-{stop - 1}/{size}"
 
-    head = request.method == "HEAD"
-    chunks = store.read(result.file, result.bytes, start, start + 1 if head else stop)
+    status, head = 206 if part else 200, request.method == "HEAD"
+    chunks = store.read(result.file, result.file_bytes, offset + start, offset + (start + 1 if head else stop))
     first = await asyncio.to_thread(next, chunks, b"")  # Before the headers, while a fault can still be told.
     if head or len(first) == stop - start:
         chunks.close()

@@ -24,7 +24,7 @@ from hdanet_jobs.janitor import Janitor, repeat
 from hdanet_jobs.keys import REFRESH_SECONDS, Key, Keys
 from hdanet_jobs.ledger import Ledger, Submission, Terms
 from hdanet_jobs.outbox import Outbox
-from hdanet_jobs.record import Order, Record, upload_file
+from hdanet_jobs.record import Order, Record, StoredPreview, upload_file
 from hdanet_jobs.store import open_store
 from hdanet_service.access import Auth
 from hdanet_service.download import send_result
@@ -143,7 +143,7 @@ class Gateway:
         return Order(
             request_id=get_contextvars()["request_id"],
             options=upload.options.as_given(),
-            plan=plan,
+            plan=plan.with_previews() if upload.previews else plan,
             store=self.store.place,
             download_name=images.download_name(upload.name, plan),
             webhook=upload.webhook,
@@ -174,9 +174,11 @@ class Gateway:
             gone.cancel()
         return record
 
-    async def send_result(self, request: Request, record: Record, headers: dict[str, str]) -> Response:
+    async def send_result(
+        self, request: Request, record: Record, headers: dict[str, str], preview: StoredPreview | None = None
+    ) -> Response:
         try:
-            return await send_result(request, record, self.store, headers)
+            return await send_result(request, record, self.store, headers, preview)
         except FileLost:
             await asyncio.to_thread(self.ledger.get, record.id, record.owner)  # It may have been deleted meanwhile.
             raise

@@ -137,6 +137,24 @@ async def get_result(request: Request, id: JobId) -> Response:
     return await _result(request, id, key.owner)
 
 
+@router.head("/jobs/{id}/previews/{name}", include_in_schema=False)
+@router.get(
+    "/jobs/{id}/previews/{name}",
+    summary="Fetch a preview",
+    response_class=Response,
+    responses=contract.PREVIEW_RESPONSES,
+)
+async def get_preview(request: Request, id: JobId, name: Annotated[str, Path(examples=["before-1"])]) -> Response:
+    """One of the job's `previews`, as PNG."""
+    gateway, key = _enter(request, id)
+    await _refuse_operator(gateway, key, id)
+    record = await gateway.get(request, id, key.owner, 0)
+    preview = next((p for p in record.result.previews if p.name == name), None) if record.result else None
+    if not preview:
+        raise Refusal("not_found", "The job has no such preview. Its `previews` lists those that it has.")
+    return await gateway.send_result(request, record, {}, preview)
+
+
 @router.head("/shared/{id}/{token}", include_in_schema=False)
 @router.get(
     "/shared/{id}/{token}",

@@ -12,7 +12,7 @@ from python_multipart.multipart import parse_options_header
 from starlette.requests import Request
 
 from hdanet.errors import InvalidOption, TooManyBytes
-from hdanet.options import Options
+from hdanet.options import Options, quoted
 from hdanet_jobs.store import disk_errors
 from hdanet_service.problems import Refusal
 from hdanet_service.settings import GatewaySettings
@@ -40,6 +40,7 @@ class Upload:
         self.size, self._settings = 0, settings
         self.webhook: str | None = None
         self.receiver: str | None = None
+        self.previews = False
         self.name = _file_name(request.headers.get("content-disposition"))
         self.options = Options()
         self._request, self._max_bytes = request, max_bytes
@@ -73,9 +74,16 @@ class Upload:
         if address:
             self.webhook, self.receiver = address, receiver_of(address, self._settings)
 
+    def _set_previews(self, word: str) -> None:
+        if word not in ("true", "false", ""):
+            raise InvalidOption(f"previews must be true or false, not {quoted(word)}.")
+        self.previews |= word == "true"
+
     def set_option(self, name: str, value: str) -> None:
         if name == "webhook":
             return self._set_webhook(value.strip())
+        if name == "previews":
+            return self._set_previews(value.strip().lower())
         options = Options.parse(self._given | {name: value})
         if value.strip():
             if name in self._given and options != self.options:

@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from hdanet.api import Input, Job, Output, Urls
+from hdanet.api import Input, Job, Output, Preview, Urls
 from hdanet.options import Options
 from hdanet_jobs.record import Record
 
@@ -36,6 +36,7 @@ JOB_EXAMPLE: dict[str, Any] = {
         "tiles": 12,
         "skipped_share": 0,
     },
+    "previews": [],
     "created_at": "2027-01-02T12:00:00Z",
     "started_at": "2027-01-02T12:00:00Z",
     "completed_at": "2027-01-02T12:00:05Z",
@@ -50,7 +51,7 @@ JOB_EXAMPLE: dict[str, Any] = {
 
 
 def job_of(record: Record, root_path: str, own: bool = True) -> Job:
-    """Only the job's own key sees its share link and its webhook."""
+    """Only the job's own key sees its share link, its webhook and its previews."""
     webhook = {"webhook": record.order.webhook} if own and record.order.webhook else {}
     share = f"{root_path}/v1/shared/{record.id}/{record.share}" if own and record.share else None
     plan, result, url = record.order.plan, record.result, f"{root_path}/v1/jobs/{record.id}"
@@ -65,6 +66,9 @@ def job_of(record: Record, root_path: str, own: bool = True) -> Job:
         model_reason=choice.reason if choice else None,
         output=Output(width=plan.width, height=plan.height, format=plan.format, bytes=result.bytes if result else None),
         metrics=result.metrics if result else None,
+        previews=[Preview(**dict(p), url=f"{url}/previews/{p.name}") for p in result.previews]
+        if result and own
+        else [],
         urls=Urls(get=url, result=f"{url}/result", cancel=f"{url}/cancel", share=share),
     )
 

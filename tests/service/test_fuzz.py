@@ -26,7 +26,7 @@ def test_schemathesis(service, tmp_path):
     command += ["--request-timeout", "30", "--suppress-health-check", "all", "--generation-database", "none"]
     run = subprocess.run(command, cwd=tmp_path, env=service.env | {"NO_PROXY": "*"}, capture_output=True, text=True)
     assert run.returncode == 0, run.stdout + run.stderr
-    assert "Tested: 11" in run.stdout
+    assert "Tested: 12" in run.stdout
 
 
 @pytest.mark.parametrize("format", ["PNG", "JPEG", "WEBP", "AVIF", "HEIF", "TIFF", "BMP", "GIF"])

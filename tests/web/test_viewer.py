@@ -3,6 +3,7 @@
 import io
 
 import numpy as np
+import pillow_heif
 import pytest
 from PIL import ExifTags, Image, ImageOps
 from playwright.sync_api import expect
@@ -115,14 +116,28 @@ def test_two_models_results_are_compared_in_place(user):
     assert len(user.uploads) == 2
 
 
-def test_what_a_browser_cannot_show_is_said_and_can_be_downloaded(user):
-    user.pick(file("scan.tif"))
-    expect(user.page.get_by_text("cannot show this TIFF")).to_be_visible()
-    assert user.download()[1].format == "TIFF"
-    user.button("Make a PNG to look at").click()
-    user.wait_for_result()
-    expect(user.page.get_by_text("cannot show the TIFF original")).to_be_visible()
-    expect(user.divider).to_be_hidden()
+def test_a_tiffs_unlike_pages_are_compared_one_by_one(user):
+    pages = [noise(), noise(12, 20, seed=1).convert("L")]
+    user.enlarge(file("scan.tif", pages[0], save_all=True, append_images=pages[1:]))
+    expect(user.rows.locator("canvas")).to_be_visible()
+    result = user.download()[1]
+    for index, page in enumerate(pages):
+        user.page.get_by_label("Page", exact=True).select_option(index=index)
+        expect(user.page.get_by_alt_text("The original")).to_have_js_property("naturalWidth", page.width)
+        expect(user.page.get_by_alt_text("The enlarged picture")).to_have_js_property("naturalWidth", 4 * page.width)
+        user.button("1:1").click()
+        user.show_only("after")
+        result.seek(index)
+        np.testing.assert_array_equal(user.seen(), np.asarray(result.convert("RGB")))
+    assert len(user.uploads) == 1
+
+
+def test_a_heic_gets_a_before_and_a_thumbnail(user):
+    pillow_heif.from_pillow(noise(64, 64)).save(heic := io.BytesIO())
+    user.enlarge({"name": "phone.heic", "mimeType": "image/heic", "buffer": heic.getvalue()})
+    for part in (user.divider, user.rows.locator("canvas"), user.page.get_by_alt_text("The original")):
+        expect(part).to_be_visible()
+    expect(user.page.get_by_label("Page", exact=True)).to_be_hidden()
 
 
 def test_keys_wheel_and_drag_zoom_and_pan(user):

@@ -2,18 +2,22 @@
 
 import secrets
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from hdanet.api import Metrics
+from hdanet.api import Metrics, Side
 from hdanet.errors import HDANetError
+from hdanet.images import Plan
+from hdanet.images.picture import Size
+from hdanet.images.previews import preview_input, preview_result
 from hdanet.models import Choice
 from hdanet.pipeline import upscale_file
 from hdanet.tally import Tally
 from hdanet_jobs.errors import FileLost, StoreAway
 from hdanet_jobs.fleet import SECONDS_BUCKETS, STAGES, Counts
-from hdanet_jobs.record import Record, Result
+from hdanet_jobs.record import Record, Result, StoredPreview
 from hdanet_jobs.store import Store, disk_errors
 
 if TYPE_CHECKING:
@@ -82,11 +86,13 @@ def run(
             attempt.computing = True
             try:
                 choice = upscale_file(source, scratch, order.plan, engine, tally)
+                size = scratch.stat().st_size
+                previews = list(_add_previews(source, scratch, order.plan, tally)) if order.plan.previews else []
             finally:
                 attempt.computing = False
                 with suppress(OSError):
                     attempt.written_bytes = scratch.stat().st_size
-        size, encoded, attempt.written_bytes = attempt.written_bytes, time.monotonic(), 0
+        encoded, attempt.written_bytes = time.monotonic(), 0
         store.put(file, scratch)
     except (FileLost, StoreAway) as error:
         missing = isinstance(error, FileLost) or isinstance(error.__cause__, FileNotFoundError)
@@ -120,4 +126,20 @@ def run(
     seconds = (waited, tally.decode_seconds, tally.inference_seconds, tally.encode_seconds, stored - encoded)
     for stage, spent in zip(STAGES, seconds, strict=True):
         counts.observe(f"stage:{stage}", SECONDS_BUCKETS, spent)
-    return Result(file=file, bytes=size, metrics=metrics), choice, counts
+    return Result(file=file, bytes=size, metrics=metrics, previews=previews), choice, counts
+
+
+def _add_previews(source: Path, result: Path, plan: Plan, tally: Tally) -> Iterator[StoredPreview]:
+    began = time.perf_counter()
+    with result.open("ab") as file:
+        # The result's come first, while it is still alone in its file.
+        sides: dict[Side, Iterator[Size]] = {
+            "after": preview_result(result, file, plan, tally.check),
+            "before": preview_input(source, file, plan, tally.check),
+        }
+        start = file.tell()
+        for side, sizes in sides.items():
+            for page, (width, height) in enumerate(sizes, 1):
+                yield StoredPreview(side=side, page=page, width=width, height=height, start=start, stop=file.tell())
+                start = file.tell()
+    tally.encode_seconds += time.perf_counter() - began

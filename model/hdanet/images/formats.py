@@ -6,6 +6,7 @@ from importlib.util import find_spec
 
 from hdanet.options import OutputFormat
 
+SHOWN_FORMATS = ("jpeg", "png", "gif", "webp")  # by every browser
 HAS_JXL = bool(find_spec("pyjpegxl"))  # It has no wheel for Linux on Arm.
 
 

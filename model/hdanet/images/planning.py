@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict
 
 from hdanet.budget import SIZE_CLASSES, SizeClass
 from hdanet.errors import DamagedImage, TooManyBytes, TooManyPixels, UnsuitableFormat
-from hdanet.images.formats import FORMATS, HAS_JXL, Format, media_type
+from hdanet.images.formats import FORMATS, HAS_JXL, SHOWN_FORMATS, Format, media_type
 from hdanet.images.memory import peak_bytes, tile_bytes
 from hdanet.images.picture import Header, Size
 from hdanet.images.sizing import Route, sized
@@ -16,6 +16,7 @@ from hdanet.options import AlphaMeaning, Edges, MetadataPolicy, Options, OutputF
 from hdanet.settings import Limits
 
 _DECODING_COST = 0.02  # of a pixel that is shrunk away before the network, beside one that goes through it
+_MOST_PREVIEWED_PIXELS = 100e6  # of a result's page, which is decoded whole
 
 
 class Plan(BaseModel):
@@ -36,6 +37,8 @@ class Plan(BaseModel):
     format: OutputFormat
     output_quality: int | None = None
     metadata: MetadataPolicy
+    previews: bool = False
+    """Whether a worker also makes copies that any browser can show."""
 
     cost: float = 0
     """The networks' work, in pixels through HDANet: padding, alpha, every pass and the model's weight included."""
@@ -102,6 +105,21 @@ class Plan(BaseModel):
         plain = self.header.frames == 1 and not self.header.alpha
         holds_deep = FORMATS[self.format].deep or (self.format == "avif" and plain)
         return 16 if self.header.deep and holds_deep else 8
+
+    @property
+    def previewed_pixels(self) -> int:
+        """Of the result's largest page, if the result gets previews."""
+        largest = max(self.size_of(size).pixels for size in self.header.frames_by_size)
+        needed = self.previews and self.format not in SHOWN_FORMATS
+        return largest if needed and largest <= _MOST_PREVIEWED_PIXELS else 0
+
+    def with_previews(self) -> Self:
+        plan = self.model_copy(update={"previews": True})
+        # The file may be as large as its pixels, and a page is held up to four times while it is converted.
+        held = (
+            (plan.output_pixels + 4 * plan.previewed_pixels) * plan.header.pixel_bytes if plan.previewed_pixels else 0
+        )
+        return plan.model_copy(update={"memory_bytes": max(plan.memory_bytes, held)})
 
     def confirmed(self, header: Header) -> Self:
         """With the header as it is read when the job runs, which says more than an older release's record does."""

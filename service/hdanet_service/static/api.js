@@ -81,7 +81,7 @@ export class Api {
       await onDoubt(true);
       try {
         const sending = { body, onBytes, headers: { "Idempotency-Key": token }, patience: 60 * 2 ** breaks };
-        return await jsonOf(await this.#request("POST", `v1/upscale?${new URLSearchParams(options)}`, { ...hooks, ...sending }));
+        return await jsonOf(await this.#request("POST", `v1/upscale?${new URLSearchParams({ ...options, previews: true })}`, { ...hooks, ...sending }));
       } catch (error) {
         hooks.signal.throwIfAborted();
         const broken = ["unreachable", "silent"].includes(error.code);
@@ -130,8 +130,16 @@ export class Api {
   }
 
   /** The result as a file, with the name that the server gives it. An <img> could not send the key. */
-  async result(id, hooks) {
-    const { header, body } = await persist(() => this.#request("GET", `v1/jobs/${id}/result`, hooks), hooks);
+  result(id, hooks) {
+    return this.#file(`v1/jobs/${id}/result`, hooks);
+  }
+
+  preview(id, { side, page }, hooks) {
+    return this.#file(`v1/jobs/${id}/previews/${side}-${page}`, hooks);
+  }
+
+  async #file(path, hooks) {
+    const { header, body } = await persist(() => this.#request("GET", path, hooks), hooks);
     const disposition = header("Content-Disposition") ?? "";
     const encoded = /filename\*=UTF-8''([^;]+)/.exec(disposition)?.[1];
     const name = encoded ? decodeURIComponent(encoded) : /filename="([^"]+)"/.exec(disposition)?.[1];

@@ -132,10 +132,16 @@ export class Picture extends EventTarget {
     throw new Problem({ code: "unreadable" });
   }
 
-  async result(hooks) {
+  /** The server's copies of a side, "before" or "after", page by page. There are none if any browser can show the file. */
+  previews(side) {
+    return this.state === "succeeded" ? (this.#record.job.previews ?? []).filter((preview) => preview.side === side) : [];
+  }
+
+  /** The result, or else one of `previews`. */
+  async result(hooks, preview) {
     const { id } = this.#record.job;
     try {
-      return await this.#home.api.result(id, hooks);
+      return await (preview ? this.#home.api.preview(id, preview, hooks) : this.#home.api.result(id, hooks));
     } catch (error) {
       if (isLoss(error) && id === this.#record.job?.id) this.#change({ lost: error.code });
       throw error;

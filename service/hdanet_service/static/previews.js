@@ -1,6 +1,5 @@
 // Files as elements. Both functions give null for a file that this browser cannot decode, as most cannot TIFF or HEIC.
 import { element } from "./dom.js";
-import { unturned } from "./orientation.js";
 import { limiter } from "./pacing.js";
 
 const THUMBNAIL_SIDE = 132;
@@ -8,12 +7,9 @@ const oneAtATime = limiter(1);
 
 /** Its address lasts until the signal is aborted. */
 export async function imageOf(file, alt, signal) {
-  const { blob, orientation } = await unturned(file);
   signal.throwIfAborted();
-  const image = element("img", { alt, src: URL.createObjectURL(blob) });
+  const image = element("img", { alt, src: URL.createObjectURL(file) });
   signal.addEventListener("abort", () => URL.revokeObjectURL(image.src));
-  image.dataset.orientation = orientation;
-  image.classList.toggle("on-its-side", orientation >= 5 && orientation <= 8);
   // Not decode(), which Chromium refuses for large images that it can show.
   const loaded = await new Promise((resolve) => (image.onload = image.onerror = ({ type }) => resolve(type === "load")));
   signal.throwIfAborted();
@@ -23,8 +19,7 @@ export async function imageOf(file, alt, signal) {
 /** A small copy, so that a long list does not hold every picture's pixels. */
 export const thumbnailOf = (loadFile) =>
   oneAtATime(async () => {
-    const { blob, orientation } = await unturned(await loadFile());
-    const bitmap = await createImageBitmap(blob).catch(() => null);
+    const bitmap = await createImageBitmap(await loadFile()).catch(() => null);
     if (!bitmap) return null;
     const canvas = element("canvas", { width: THUMBNAIL_SIDE, height: THUMBNAIL_SIDE });
     const context = Object.assign(canvas.getContext("2d"), { imageSmoothingQuality: "high" });
@@ -32,6 +27,5 @@ export const thumbnailOf = (loadFile) =>
     const middle = [(bitmap.width - side) / 2, (bitmap.height - side) / 2, side, side];
     context.drawImage(bitmap, ...middle, 0, 0, THUMBNAIL_SIDE, THUMBNAIL_SIDE);
     bitmap.close();
-    canvas.dataset.orientation = orientation;
     return canvas;
   });

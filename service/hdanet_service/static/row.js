@@ -45,9 +45,18 @@ export function rowOf(picture, actions) {
 
   picture.addEventListener("change", draw);
   draw();
-  whenInSight(row, async () => {
-    const canvas = await thumbnailOf(() => picture.original()).catch(() => null);
-    if (canvas) $(".thumbnail", row).replaceChildren(canvas);
+  whenInSight(row, () => {
+    let drawn = null;
+    const drawThumbnail = async () => {
+      const [preview] = picture.previews("before");
+      if (drawn === "preview" || (drawn && !preview)) return;
+      drawn = preview ? "preview" : "original";
+      const load = () => (preview ? picture.result({ signal: AbortSignal.timeout(60_000) }, preview) : picture.original());
+      const canvas = await thumbnailOf(load).catch(() => null);
+      if (canvas) $(".thumbnail", row).replaceChildren(canvas);
+    };
+    picture.addEventListener("change", drawThumbnail);
+    drawThumbnail();
   });
   return row;
 }

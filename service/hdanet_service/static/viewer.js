@@ -11,11 +11,13 @@ import { choiceOf, expiryOf, formatName, sizesOf, stateOf, timingsOf } from "./w
 
 const TEXTS = ["#title", "#sizes", "#traits", "#errand", "#notice p", "#remark", "#choice", "#timings"];
 const [before, after] = ["#before", "#after"].map((id) => new Side($(id), redraw));
-/** The `picture`, its `collection`, the list's `add`, the `rival` that it is held against, and the last `trouble`. */
+/** The `picture`, its `collection`, the list's `add`, the `rival` that it is held against, the `page` from 0, and the last `trouble`. */
 let view = null;
 
 function resultOf(picture, tag, alt) {
-  return picture.state === "succeeded" ? { id: picture.record.job.id, load: (hooks) => picture.result(hooks), tag, alt } : null;
+  const preview = picture.previews("after")[view.page];
+  const load = (hooks) => picture.result(hooks, preview);
+  return picture.state === "succeeded" ? { id: `${picture.record.job.id} ${view.page}`, load, tag, alt } : null;
 }
 
 function showSides({ picture, rival }) {
@@ -24,16 +26,17 @@ function showSides({ picture, rival }) {
   if (rival) return before.show(resultOf(rival, labelOf(rival, picture), "The other result"));
   // An animation starts when it is first drawn, so an original that is loaded again plays in step with the result.
   const again = Boolean(after.image) && job.input.frames > 1;
-  const original = { id: `${id} ${again}`, load: () => picture.original(), tag: "Before", alt: "The original" };
-  before.show(picture.hasOriginal && picture.state !== "removing" ? original : null);
+  const preview = picture.previews("before")[view.page];
+  const load = (hooks) => (preview ? picture.result(hooks, preview) : picture.original());
+  const original = { id: `${id} ${again} ${preview?.page}`, load, tag: "Before", alt: "The original" };
+  before.show((preview || picture.hasOriginal) && picture.state !== "removing" ? original : null);
 }
 
 function fitCamera({ picture }) {
   const { job, options } = picture.record;
-  if (job) return setSize(job.output);
+  if (job) return setSize(picture.previews("after")[view.page] ?? job.output);
   if (!before.image) return;
-  const sides = [before.image.naturalWidth, before.image.naturalHeight].map((side) => side * (options.scale || 4));
-  const [width, height] = before.image.matches(".on-its-side") ? sides.reverse() : sides;
+  const [width, height] = [before.image.naturalWidth, before.image.naturalHeight].map((side) => side * (options.scale || 4));
   setSize({ width, height });
 }
 
@@ -41,10 +44,7 @@ function noticeOf({ picture }) {
   if (picture.state !== "succeeded") return { text: stateOf(picture), progress: picture.busy ? picture.progress : undefined };
   if (after.image !== null) return after.notice ?? {};
   const { format } = picture.record.job.output;
-  return {
-    text: `The result is ready to download, but this browser cannot show this ${formatName(format)}.`,
-    offerPng: picture.hasOriginal && ["tiff", "avif", "jxl", "tga"].includes(format),
-  };
+  return { text: `The result is ready to download, but this browser cannot show this ${formatName(format)}.` };
 }
 
 function remarkOf({ picture, rival }) {
@@ -53,17 +53,25 @@ function remarkOf({ picture, rival }) {
     const state = rival.state === "succeeded" ? (before.notice?.text ?? "This browser cannot show it.") : stateOf(rival);
     return `${labelOf(rival, picture)}: ${state}`;
   }
-  if (!picture.hasOriginal) return "This browser has no copy of the original, so there is nothing to compare with.";
   if (before.image === undefined) return "";
+  if (!picture.hasOriginal) return "This browser has no copy of the original, so there is nothing to compare with.";
   return `This browser cannot show the ${formatName(picture.record.job.input.format)} original, so this is the result alone.`;
 }
 
-function showNotice({ text = "", progress, offerPng }) {
+function showNotice({ text = "", progress }) {
   $("#notice").hidden = !text;
   setText($("#notice p"), text);
   $("#notice progress").hidden = progress === undefined;
   showProgress($("#notice progress"), progress ?? null);
-  $("#as-png").hidden = !offerPng;
+}
+
+function showPages(count) {
+  $("#paging").hidden = count < 2;
+  if (view.page >= count) view.page = 0;
+  if ($("#page").length !== count) {
+    $("#page").replaceChildren(...Array.from({ length: count }, (_, index) => element("option", { text: `${index + 1} of ${count}` })));
+  }
+  $("#page").selectedIndex = view.page;
 }
 
 function showTimings(timings) {
@@ -96,6 +104,7 @@ export function redraw() {
   setText($("#errand"), download?.text ?? view.trouble ?? "");
   $("#errand").classList.toggle("bad", download?.over ?? true);
 
+  showPages(picture.previews("after").length);
   showSides(view);
   fitCamera(view);
   $("#frame").classList.toggle("comparing", Boolean(before.image && after.image));
@@ -111,7 +120,7 @@ export function redraw() {
 /** Takes a `picture`, its `collection` and the list's `add`. With null, it leaves nothing of the last on the page. */
 export function show(chosen) {
   view?.stop.abort();
-  view = chosen && { ...chosen, rival: null, stop: new AbortController() };
+  view = chosen && { ...chosen, rival: null, page: 0, stop: new AbortController() };
   for (const side of [before, after]) side.show(null);
   clearRivals();
   for (const id of TEXTS) $(id).replaceChildren();
@@ -149,7 +158,8 @@ onPress($("#again"), () =>
     else if (picture.busy && picture.state !== "removing") picture.cancel();
   }),
 );
-onPress($("#as-png"), () =>
-  remake({ ...view.picture.record.options, output_format: "png" }, (request, { add }) => add([request])),
-);
+$("#page").onchange = ({ target }) => {
+  view.page = target.selectedIndex;
+  redraw();
+};
 $("#options").addEventListener("change", redraw);
