@@ -30,7 +30,7 @@ class Estimator:
 
     def traits(self, squares: Squares) -> Traits:
         """Of one picture."""
-        x: Floats = np.log1p(np.abs(self._convolve(squares - 128, "filters", 2))) - 1.5
+        x: Floats = np.log1p(np.abs(self._convolve(squares - 128, "filters", 2))) - np.float32(1.5)
         for name, stride in (("features.0", 2), ("features.2", 1)):
             x = np.maximum(self._convolve(x, name, stride) + self._biases[name], 0, dtype=np.float32)
         each = np.maximum(self._linear(np.concatenate([x.mean((1, 2)), x.max((1, 2))], 1), "square.0"), 0)

@@ -149,8 +149,9 @@ def _overflow(engine: Engine) -> str:
 
 def _time(engine: Engine) -> str:
     height, width = (1080, 1920) if engine.runner.gpu and engine.runner.gpu.type == "cuda" else (480, 640)
-    pixels, times = pattern(height, width), []
-    for _ in range(4):
+    pixels = pattern(height, width)
+    times: list[float] = []
+    while len(times) < 4 and sum(times) < 5:
         start = time.perf_counter()
         for _ in engine.enlarge(pixels, "photo", 4):
             pass
