@@ -34,13 +34,16 @@ def signed_headers(key: bytes, message_id: str, body: bytes) -> dict[str, str]:
     return {"webhook-id": message_id, "webhook-timestamp": now, "webhook-signature": signature}
 
 
-def verify_webhook(body: bytes, headers: Mapping[str, str], secret: str) -> Event:
+def verify_webhook(body: bytes | str, headers: Mapping[str, str], secret: str) -> Event:
     """The event in a request's unparsed body, if it was signed with this secret within five minutes of now.
 
     Raises `InvalidWebhook` otherwise. An event may come more than once, with the same `data.id`.
     """
-    if not (key := signing_key(secret)):
+    if not (key := signing_key(secret or "")):
         raise ConfigurationError("The secret must be the gateway's HDANET_WEBHOOK_SECRET, which starts with whsec_.")
+    body = body.encode() if isinstance(body, str) else body
+    if not isinstance(body, bytes | bytearray):
+        raise InvalidWebhook("The signature covers the body as it came, so give its bytes and not the parsed JSON.")
     given = {name.lower(): value for name, value in headers.items()}
     message_id, timestamp, signatures = (given.get(f"webhook-{name}", "") for name in ("id", "timestamp", "signature"))
     if not (message_id and signatures and re.fullmatch("[0-9]{1,12}", timestamp)):

@@ -1,5 +1,6 @@
 """A gateway's own settings."""
 
+import re
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, SecretStr, field_validator, model_validator
@@ -10,9 +11,15 @@ from hdanet_jobs.settings import Seconds, ServiceSettings
 
 Origin = Annotated[str, Field(pattern=r"^[a-z-]+://[^/*A-Z]+$")]
 """As a browser sends it: in lower case, and with no path."""
-Receiver = Annotated[
-    str, Field(pattern=r"^([A-Za-z0-9._-]+|\[[0-9A-Fa-f:.]+\])(:[0-9]{1,5})?$"), AfterValidator(str.lower)
-]
+
+
+def _check_receiver(entry: str) -> str:
+    if not re.fullmatch(r"([A-Za-z0-9._-]+|\[[0-9A-Fa-f:.]+\])(:[0-9]{1,5})?", entry):
+        raise ValueError("each entry must be a host or host:port, with no scheme or path")
+    return entry.lower()
+
+
+Receiver = Annotated[str, AfterValidator(_check_receiver)]
 
 
 class GatewaySettings(ServiceSettings):

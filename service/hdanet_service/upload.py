@@ -84,6 +84,9 @@ class Upload:
             return self._set_webhook(value.strip())
         if name == "previews":
             return self._set_previews(value.strip().lower())
+        if name not in Options.model_fields:
+            known = ", ".join([*Options.model_fields, "webhook", "previews"])
+            raise InvalidOption(f"Unknown option {quoted(name)}: the options are {known}.")
         options = Options.parse(self._given | {name: value})
         if value.strip():
             if name in self._given and options != self.options:

@@ -175,7 +175,7 @@ def test_the_command_lists_watches_and_stops_a_flood(team):
     assert [job["id"] for job in json.loads(as_json)["results"]] == [brief]
 
 
-def test_a_pause_refuses_new_jobs_lets_the_others_end_and_is_waited_out_by_the_client(team):
+def test_a_pause_refuses_new_jobs_lets_the_others_end_and_is_waited_out_by_the_client(team, caplog):
     once = team.boss | {"Idempotency-Key": "1"}
     with holding(team):
         job = submit(team, headers=once, output_quality=HELD)
@@ -189,6 +189,7 @@ def test_a_pause_refuses_new_jobs_lets_the_others_end_and_is_waited_out_by_the_c
     with hdanet.Client(team.url, team.boss["X-API-Key"], patience=0, pause=lambda _: team.hdanet("resume")) as client:
         assert client.wait(client.submit(picture()).id).status == "succeeded"
     assert team.metric("hdanet_intake_paused") == 0
+    assert caplog.text.count("is paused by its operator") == 1
 
 
 def test_only_clearing_the_keys_opens_a_service_again(stack):
@@ -205,3 +206,9 @@ def test_only_clearing_the_keys_opens_a_service_again(stack):
         refusal(post(stack, headers=headers), 401, "unauthorized")
     assert stack.hdanet("keys", "clear", "--yes").returncode == 0
     eventually(lambda: post(stack).is_success, 5)
+
+
+def test_a_pause_on_the_wrong_data_folder_is_an_error(tmp_path):
+    with Stack(tmp_path) as stack:
+        done = stack.hdanet("pause")
+    assert (done.returncode, "HDANET_DATA_DIR" in done.stderr) == (1, True)

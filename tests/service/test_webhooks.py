@@ -44,6 +44,15 @@ def test_each_kind_of_ending_is_told_at_the_url_as_it_was_spelt(hooked):
     assert "AbC" not in hooked.gateways[0].log + hooked.workers[0].log
 
 
+def test_the_client_leaves_a_result_for_the_webhooks_receiver(hooked, tmp_path):
+    (tmp_path / "small.png").write_bytes(picture())
+    with receiver() as hook, hdanet.Client(hooked.url, "ann-secret") as client:
+        client.upscale(tmp_path / "small.png", tmp_path / "large.png", webhook=hook.url)
+        (told,) = eventually(lambda: hook.heard)
+    event = hdanet.verify_webhook(told.body.decode(), told.headers, SECRET)
+    assert hooked.client.get(event.data.urls.share).content == (tmp_path / "large.png").read_bytes()
+
+
 def test_a_refusal_is_retried_ever_later_a_redirect_is_not_followed_and_410_ends_it(hooked):
     statuses = {"/flaky": [500, 307, 200], "/gone": [410]}
     before = hooked.metric("hdanet_webhooks_total", outcome="retried")

@@ -53,7 +53,7 @@ def test_new_options_apply_to_the_same_file_and_outlast_a_reload(user, stack):
 def test_the_page_says_which_model_auto_chose_and_sets_a_strength(user, stack):
     grain = np.random.default_rng(0).normal(128, 10, (64, 64)).round().astype(np.uint8)
     user.enlarge(file("scan.png", Image.fromarray(grain)))
-    expect(user.page.get_by_text("Chose restore at strength 1. It has noise")).to_be_visible()
+    expect(user.page.get_by_text("Chose the model Restore at strength 1. The picture has noise")).to_be_visible()
     expect(user.rows.first).to_contain_text("Automatic: Restore 1")
     expect(user.page.get_by_label("Strength")).to_be_disabled()
     user.page.get_by_label("Model").select_option("restore")
@@ -61,7 +61,7 @@ def test_the_page_says_which_model_auto_chose_and_sets_a_strength(user, stack):
     user.button("Apply options").click()
     user.expect_done(2, of=2)
     assert stack.client.get(user.job_path()).json()["strength"] == 0.35
-    expect(user.page.get_by_text("Chose restore")).to_be_hidden()
+    expect(user.page.get_by_text("Chose the model")).to_be_hidden()
     expect(user.rows.last).to_contain_text("×4 · Restore 0.35")
 
 

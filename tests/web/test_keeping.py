@@ -51,6 +51,25 @@ def test_a_file_that_could_not_be_copied_keeps_its_row_and_says_so(user):
         assert user.is_warned_on_leaving()
         user.page.reload()
     expect(user.rows.filter(has_text="closed before this file was sent")).to_have_count(2)
+    user.pick(file("a.png"))
+    expect(user.page.get_by_role("heading", name="1 of 2 done 1 failed")).to_be_visible()
+
+
+def test_a_picture_from_another_tab_appears_and_can_be_removed_there(user, stack):
+    other = user.new_tab()
+    user.enlarge(file())
+    path = user.job_path()
+    other.expect_done(1, of=1)
+    other.button("Remove picture.png").click()
+    expect(user.rows).to_have_count(0)
+    assert stack.client.get(path).status_code == 404
+
+
+def test_on_a_low_screen_the_options_leave_room_for_the_list(user):
+    user.page.set_viewport_size({"width": 1366, "height": 650})
+    user.choose(Metadata="all")
+    user.enlarge(file())
+    expect(user.rows.first).to_be_in_viewport(ratio=1)
 
 
 def test_failures_are_counted_and_outlast_a_reload(user):

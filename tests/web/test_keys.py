@@ -58,7 +58,7 @@ def test_each_key_sees_only_its_own_pictures_and_loses_none_to_another(visit, lo
     user.reload()
     user.wait_for_result()
     expect(user.names).to_have_text(["cat.png"])
-    expect(user.rows.first).to_contain_text("Location removed")
+    expect(user.rows.first).to_contain_text("Without location")
     assert "passport" not in user.page.content()
     user.page.once("dialog", lambda question: question.accept())
     user.button("Clear").click()
@@ -106,6 +106,18 @@ def test_what_is_removed_under_a_refused_key_goes_when_the_key_works_again(visit
     user.give_key(ANN)
     user.until(lambda: stack.client.get(job, headers={"X-API-Key": ANN}).status_code == 404)
     expect(user.rows).to_have_count(0)
+
+
+def test_forgetting_a_key_asks_first_while_removals_wait(visit, locked):
+    user, asked = visit(locked), []
+    user.sign_in(ANN)
+    user.enlarge(file("old.png"))
+    user.page.once("dialog", lambda dialog: (asked.append(dialog.message), dialog.dismiss()))
+    with user.cut_off():
+        user.button("Remove old.png").click()
+        user.button("Forget key").click()
+        expect(user.rows).to_contain_text("Not removed yet")
+    assert "not yet removed 1 picture" in asked[0]
 
 
 def test_a_file_that_meets_a_refused_key_is_sent_with_the_next(visit, locked):

@@ -17,7 +17,7 @@ def test_the_copy_with_the_location_cannot_pass_for_the_safe_one(user):
     user.choose(Metadata="all")
     user.button("Apply options").click()
     user.expect_done(2, of=2)
-    expect(user.rows).to_contain_text(["Location removed", "Location kept"])
+    expect(user.rows).to_contain_text(["Without location", "Location kept"])
     assert user.download()[0] == "home-x4-with-location.jpg"
     located = {name: bool(image.getexif().get_ifd(ExifTags.IFD.GPSInfo)) for name, image in user.download_all().items()}
     assert located == {"home-x4.jpg": False, "home-x4-with-location.jpg": True}
@@ -29,7 +29,7 @@ def test_every_option_shows_in_the_row_and_in_a_name_that_a_disk_takes(user):
     user.choose(Metadata="no-location")
     user.enlarge(file("写" * 70 + ".png"))
     expect(user.rows.locator(".traits")).to_have_text(
-        "×2 · Restore 0.5 · WebP · Quality 80 · 300 DPI · Seamless · Alpha as data · Location removed, captions kept"
+        "×2 · Restore 0.5 · WebP · Quality 80 · 300 DPI · Seamless · Alpha as data · Without location, captions kept"
     )
     name = user.download()[0]
     assert name.endswith("写-restore-0.5-q80-300dpi-seamless-alpha-data-with-captions.webp")

@@ -109,7 +109,7 @@ def test_two_models_results_are_compared_in_place(user):
     name, clean = user.download()
     assert name == "picture-x4-clean.png"
     np.testing.assert_array_equal(seen["before"], np.asarray(clean))
-    user.page.get_by_label("Compare with").select_option(label="Photo")
+    user.page.get_by_label("Compare with").select_option(label="Result: Photo")
     expect(user.stage.locator(".tag")).to_have_text(["Photo", "Clean"])
     user.button("Remove picture.png").first.click()
     expect(user.page.get_by_alt_text("The original")).to_be_visible()
@@ -125,6 +125,7 @@ def test_a_tiffs_unlike_pages_are_compared_one_by_one(user):
         user.page.get_by_label("Page", exact=True).select_option(index=index)
         expect(user.page.get_by_alt_text("The original")).to_have_js_property("naturalWidth", page.width)
         expect(user.page.get_by_alt_text("The enlarged picture")).to_have_js_property("naturalWidth", 4 * page.width)
+        expect(user.page.get_by_text(f"{page.width} × {page.height} →")).to_contain_text("2 pages")
         user.button("1:1").click()
         user.show_only("after")
         result.seek(index)

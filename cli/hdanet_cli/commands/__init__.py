@@ -57,13 +57,14 @@ def explained() -> Iterator[None]:
 
 
 @contextmanager
-def service() -> Iterator["Service"]:
+def service(must_exist: bool = False) -> Iterator["Service"]:
     """For an operator's command. A wrong data folder would otherwise pass for the right one."""
     from hdanet_cli.serving.operating import reach_service
 
-    with reach_service() as reached:
+    with reach_service(must_exist) as reached:
         if reached.stopped:
-            say(f"no `hdanet serve` is running on {printable(reached.data_dir)}; this holds for its next start.")
+            folder = f"{printable(reached.data_dir)} (HDANET_DATA_DIR)"
+            say(f"no `hdanet serve` is running on {folder}; this holds for its next start.")
         yield reached
 
 

@@ -33,7 +33,7 @@ def check(as_json: Annotated[bool, Option("--json", help="Print JSON instead of 
                 findings.append(Finding("GPU", False, engine.runner.passed_over))
             for finding in check(engine):
                 findings.append(finding)
-                say(finding.step, finding.detail if finding.passed else "FAILED")
+                say(finding.step, f"ok, {finding.detail}" if finding.passed else "FAILED")
     except DeviceLost:
         raise
     except HDANetError as error:
@@ -41,6 +41,8 @@ def check(as_json: Annotated[bool, Option("--json", help="Print JSON instead of 
     failed = [finding for finding in findings if not finding.passed]
     if as_json:
         print(json.dumps(about | {"passed": not failed, "steps": [step._asdict() for step in findings]}, indent=2))
+    elif not failed:
+        print("All steps passed.")
     for finding in failed:
         print(f"hdanet: {finding.step}: {finding.detail}", file=sys.stderr)
     raise Exit(bool(failed))

@@ -153,5 +153,6 @@ def cancel(
             _print_line(job)
             found += 1
     if not chosen:
-        say("that key has no job that is queued or running.")
+        whose, hint = (printable(of), "") if of else ("your own key", " For another's, an operator adds --of NAME.")
+        say(f"{whose} has no job that is queued or running.{hint}")
     raise typer.Exit(not every and found < len(chosen))

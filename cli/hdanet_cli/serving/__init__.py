@@ -33,5 +33,5 @@ def _warn_of_unknown_variables() -> None:
     kinds = Limits, EngineSettings, GatewaySettings, WorkerSettings
     known = [f"HDANET_{name.upper()}" for kind in kinds for name in kind.model_fields]
     for name in os.environ:
-        if name.startswith("HDANET_") and name.upper() not in known:
+        if name.startswith("HDANET_") and name.upper() not in (*known, "HDANET_API_KEY"):  # the last is the client's
             log.warning("unknown setting", name=name, nearest=get_close_matches(name, known, 1, 0)[0])

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from pydantic import SecretStr
 
-from hdanet.errors import HDANetError
+from hdanet.errors import HDANetError, printable
 from hdanet_cli.serving import begin
 from hdanet_cli.serving.own_redis import FolderInUse, address_file, own_redis
 from hdanet_cli.serving.parts import process_group
@@ -28,13 +28,18 @@ class Service(NamedTuple):
 
 
 @contextmanager
-def reach_service() -> Iterator[Service]:
+def reach_service(must_exist: bool) -> Iterator[Service]:
     """Without `HDANET_REDIS_URL`, that of `hdanet serve`. If that is not running, its Redis runs for the while."""
     settings = ServiceSettings.load()
     begin(settings, "operator")
     if settings.redis_url:
         yield Service(Ledger(settings), settings.data_dir)
         return
+    if must_exist and not address_file(settings.data_dir).parent.is_dir():
+        raise HDANetError(
+            f"`hdanet serve` has never run on {printable(settings.data_dir)}. "
+            "Set the service's HDANET_DATA_DIR, or its HDANET_REDIS_URL."
+        )
     with ExitStack() as stack:
         process, deadline = None, time.monotonic() + _PATIENCE_SECONDS
         while True:

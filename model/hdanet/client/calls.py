@@ -1,5 +1,6 @@
 """All that a client does, written once, as coroutines. Only the connection and the pause differ between clients."""
 
+import logging
 import os
 import time
 import uuid
@@ -34,6 +35,7 @@ class Calls(ABC):
         headers = {"X-API-Key": api_key.strip()} if api_key else {}
         self._connection: dict[str, Any] = {"base_url": base, "headers": headers, "timeout": 90}
         self._address, self._patience, self._answered = base.copy_with(userinfo=b""), patience, False
+        self._paused = False
 
     @abstractmethod
     async def _request(self, method: str, path: str, into: Path | None = None, **request: Any) -> httpx.Response:
@@ -56,7 +58,7 @@ class Calls(ABC):
     ) -> Job:
         """Submit, wait, save the result, and remove the job from the server. The target's suffix chooses the format.
 
-        What `on_progress` raises, like Ctrl-C, stops the job.
+        What `on_progress` raises, like Ctrl-C, stops the job. With a `webhook`, the result stays for its receiver.
         """
         source, target = Path(source), Path(target)
         parsed = options_for(source, target, Options.parse({"scale": scale, **options}))
@@ -64,12 +66,15 @@ class Calls(ABC):
         with new_file(target, overwrite=overwrite) as unfinished:
             unfinished.touch()  # a folder that cannot be written to should cost no job
             job = await self.submit(source, webhook=webhook, **given)
+            keep = False
             try:
                 job = await self.wait(job.id, on_progress)
                 await self._send("GET", f"{_path(job.id)}/result", into=unfinished)
+                keep = bool(webhook)
             finally:
-                with suppress(httpx.HTTPError):  # once only: the job expires by itself too
-                    await self._request("DELETE", _path(job.id), timeout=5)
+                if not keep:
+                    with suppress(httpx.HTTPError):  # once only: the job expires by itself too
+                        await self._request("DELETE", _path(job.id), timeout=5)
         return job
 
     async def submit(
@@ -152,10 +157,14 @@ class Calls(ABC):
             else:
                 self._answered = True
                 if response.is_success:
+                    self._paused &= method != "POST"
                     return response
                 error = refusal(response)
                 with suppress(ValueError):
                     delay = max(1, int(response.headers.get("Retry-After", "")))
+            if error.code == "intake_paused" and not self._paused:
+                logging.getLogger(__name__).warning("%s is paused by its operator. Waiting…", self._address)
+                self._paused = True
             if error.status == 429 or error.code == "intake_paused":
                 away_since = None
             elif self._answered and error.status in (None, 502, 503, 504):

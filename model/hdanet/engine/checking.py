@@ -26,7 +26,7 @@ from hdanet.types import MODELS, SCALES, Pixels
 
 THREADS = 16
 SAMPLES = ((45, 70, 3, "uint8"), (64, 64, 1, "uint8"), (90, 33, 3, "uint16"), (20, 50, 1, "uint16"))
-# In 8-bit levels: the worst pixel and the mean. On a CPU, each precision is off by at most half of this.
+# In 8-bit levels: the worst pixel and the mean.
 TOLERANCE = {"fp32": (2, 0.1), "int16": (3, 0.15), "fp16": (4, 0.3), "bf16": (16, 1.2)}
 
 
@@ -82,7 +82,7 @@ def compare(engine: Engine) -> str:
     with ThreadPoolExecutor(THREADS) as pool:
         results = list(pool.map(lambda case: _enlarged(engine, *case), cases))
     worst = max(_judge(engine, *case, result) for case, result in zip(cases, results, strict=True))
-    return f"{len(cases)} pictures from {THREADS} threads are within {worst:.2g} levels of the plain network"
+    return f"{len(cases)} pictures from {THREADS} threads are within {worst:.2g}/255 of the exact network"
 
 
 def _enlarged(engine: Engine, variant: Variant, pixels: Pixels, tally: Tally | None = None) -> Pixels:
@@ -128,7 +128,7 @@ def _starve(engine: Engine) -> str:
         gap = np.abs(_enlarged(starved, variant, pixels).astype(int) - expected).mean()
     if not refusals or gap > 1:
         raise Wrong(f"after {refusals} refusals, the result is off by {gap:.2g} levels on average")
-    return f"after {refusals} refused allocations, smaller tiles gave the picture within {gap:.2g} levels on average"
+    return f"with memory refused on purpose, smaller tiles gave the picture within {gap:.2g}/255 on average"
 
 
 def _overflow(engine: Engine) -> str:
@@ -144,7 +144,7 @@ def _overflow(engine: Engine) -> str:
             worst = _judge(half, variant, pixels, _enlarged(half, variant, pixels, tally))
     if tally.precision != "fp32":
         raise Wrong("an overflow in fp16 went unnoticed")
-    return f"a tile that overflowed fp16 was run again in fp32, and is within {worst:.2g} levels"
+    return f"a tile that was made to overflow fp16 was run again in fp32, and is within {worst:.2g}/255"
 
 
 def _time(engine: Engine) -> str:

@@ -8,6 +8,7 @@ import { Shelf } from "./shelf.js";
 export class Collection extends EventTarget {
   #pictures = new Map();
   #added = new WeakSet();
+  #removed = new Set();
   #stop = new AbortController();
   #tabs = new BroadcastChannel("hdanet");
   #home;
@@ -21,11 +22,7 @@ export class Collection extends EventTarget {
     // On a server with keys, what is added before one is given must not be kept for the next visitor to see.
     const shelf = new Shelf(key, key ? true : this.#admitted);
     this.#home = { api: this.api, shelf, onChange: (picture, changes) => this.#store(picture, changes) };
-    this.#tabs.onmessage = ({ data: { id, changes } }) => {
-      const picture = this.#pictures.get(id);
-      if (picture && changes) picture.adopt(changes);
-      else if (picture) this.#drop(picture);
-    };
+    this.#tabs.onmessage = ({ data }) => this.#hear(data);
   }
 
   /** In the order in which they were added. */
@@ -50,6 +47,9 @@ export class Collection extends EventTarget {
 
   /** Each request has a `file`, its `path`, the `options`, and for a file that was added before, its `source`. */
   add(requests) {
+    // A row that asked for its file to be added again gives way to it.
+    const paths = new Set(requests.map(({ path }) => path));
+    for (const old of this.pictures) if (!old.hasOriginal && !old.record.job && paths.has(old.record.path)) old.remove();
     const pictures = requests.map((request) => this.#enter({ record: newRecord(request), file: request.file }));
     for (const picture of pictures) this.#added.add(picture);
     return pictures;
@@ -79,6 +79,20 @@ export class Collection extends EventTarget {
     if (!this.signal.aborted) this.dispatchEvent(new CustomEvent(type, { detail }));
   }
 
+  /** Another tab has made `changes`, null for a removal, or has `shelved` a picture that has a job. */
+  async #hear({ id, changes, shelved }) {
+    const picture = this.#pictures.get(id);
+    if (shelved) {
+      const [stored] = picture ? [] : await this.#home.shelf.load(id); // Nothing, if it is another key's.
+      if (stored && !this.#removed.has(id)) this.#enter(stored, { isNew: false });
+    } else if (changes) {
+      picture?.adopt(changes);
+    } else {
+      this.#removed.add(id);
+      if (picture) this.#drop(picture);
+    }
+  }
+
   #enter(parts, { isNew = true } = {}) {
     const picture = new Picture(this.#home, parts);
     if (isNew) picture.shelve();
@@ -101,5 +115,6 @@ export class Collection extends EventTarget {
     this.#tabs.postMessage({ id, changes });
     if (!changes) this.#drop(picture);
     await this.#home.shelf.save(id, changes && picture.record);
+    if (changes?.job && !this.signal.aborted) this.#tabs.postMessage({ id, shelved: true });
   }
 }

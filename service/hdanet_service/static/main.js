@@ -10,6 +10,7 @@ import { add, showCollection } from "./list.js";
 import { currentOptions, offerModel, resetOptions } from "./options.js";
 import { clearSkipped, reportSkipped } from "./skipped.js";
 import { redraw } from "./viewer.js";
+import { counted } from "./words.js";
 
 let collection;
 
@@ -60,7 +61,11 @@ onFiles(async (finding) => {
 });
 
 $("#enter-key").onclick = () => askForKey();
-$("#forget-key").onclick = forgetKeys;
+$("#forget-key").onclick = () => {
+  const waiting = collection.pictures.filter(({ state }) => state === "removing").length;
+  const warning = `The server has not yet removed ${counted(waiting, "picture")}. Without the key, that waits until you enter it again.`;
+  if (!waiting || confirm(`${warning} Forget it anyway?`)) forgetKeys();
+};
 // Workers come and go.
 $("#model").onfocus = offerModels;
 addEventListener("beforeunload", (event) => collection.unsaved && event.preventDefault());

@@ -28,7 +28,7 @@ export function showRivals(picture, rivals, chosen) {
   const untried = picture.hasOriginal ? offeredModels().filter((model) => !tried.includes(model)) : [];
   const entries = [
     ["", "The original", { rival: null }],
-    ...rivals.map((rival) => [rival.record.id, labelOf(rival, picture), { rival }]),
+    ...rivals.map((rival) => [rival.record.id, `Result: ${labelOf(rival, picture)}`, { rival }]),
     ...untried.map((model) => [model, `Try ${modelName(model)}`, { options: withModel(picture.record.options, model) }]),
   ];
   choices = new Map(entries.map(([value, , choice]) => [value, choice]));

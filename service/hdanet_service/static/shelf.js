@@ -1,5 +1,5 @@
-// One key's pictures as the browser keeps them: a record for each, and a copy of its original, since the server keeps
-// none. Where the browser forbids storage or has no room, nothing is kept, and the page works on.
+// One key's pictures as the browser keeps them: a record for each, and a copy of its original, to make it again
+// with. Where the browser forbids storage or has no room, nothing is kept, and the page works on.
 import { openDatabase, transact } from "./database.js";
 import { limiter } from "./pacing.js";
 import { sealOf } from "./seal.js";
@@ -41,10 +41,10 @@ export class Shelf {
     return opened ? act(opened).catch(() => null) : null;
   }
 
-  /** Gives `{record, copied}` for each of this key's pictures, oldest first. */
-  async load() {
+  /** Gives `{record, copied}` for each of this key's pictures, oldest first; or only for the one with this id. */
+  async load(id) {
     const read = async ({ database, seal }) => {
-      const [stored, copies] = await transact(database, "readonly", (entries, files) => [entries.getAll(), files.getAllKeys()]);
+      const [stored, copies] = await transact(database, "readonly", (entries, files) => [entries.getAll(id), files.getAllKeys(id)]);
       const opened = await Promise.all(stored.map(({ box }) => seal.open(box)));
       const records = opened.filter(Boolean).map((bytes) => JSON.parse(new TextDecoder().decode(bytes)));
       records.sort((a, b) => a.order - b.order);

@@ -3,9 +3,9 @@ import { element } from "./dom.js";
 import { formatName, modelName } from "./words.js";
 
 const METADATA = {
-  safe: { words: "Location removed" },
-  "no-location": { words: "Location removed, captions kept", mark: "with-captions" },
-  all: { words: "Location kept", mark: "with-location", warns: true },
+  safe: { words: "Without location" },
+  "no-location": { words: "Without location, captions kept", mark: "with-captions" },
+  all: { words: "Location kept, if any", mark: "with-location", warns: true },
   none: { words: "No metadata", mark: "no-metadata" },
 };
 

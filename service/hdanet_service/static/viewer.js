@@ -97,14 +97,14 @@ export function redraw() {
 
   $("#viewer").dataset.state = state;
   setText($("#title"), picture.name);
-  setText($("#sizes"), job ? sizesOf(job) : "\u00a0");
+  showPages(picture.previews("after").length);
+  setText($("#sizes"), job ? sizesOf(job, view.page) : "\u00a0");
   showTraits($("#traits"), record);
   $("#again").hidden = !picture.hasOriginal || sameOptions(options, currentOptions());
   $("#download").disabled = !done;
   setText($("#errand"), download?.text ?? view.trouble ?? "");
   $("#errand").classList.toggle("bad", download?.over ?? true);
 
-  showPages(picture.previews("after").length);
   showSides(view);
   fitCamera(view);
   $("#frame").classList.toggle("comparing", Boolean(before.image && after.image));

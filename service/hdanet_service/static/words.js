@@ -54,15 +54,18 @@ export function setbacksOf(pictures) {
 export const expiryOf = ({ expires_at }) =>
   `On the server until ${new Date(expires_at).toLocaleString("en", { dateStyle: "medium", timeStyle: "short" })}.`;
 
-export function sizesOf({ input, output }) {
-  const frames = input.frames > 1 ? ` · ${input.frames} frames` : "";
-  return `${size(input)} → ${size(output)} · ${formatName(output.format)}${frames}`;
+/** `page` counts from 0. */
+export function sizesOf({ input, output, previews = [] }, page) {
+  const [before, after] = ["before", "after"].map((name) => previews.filter(({ side }) => side === name)[page]);
+  const frames = input.frames > 1 ? ` · ${input.frames} ${output.format === "tiff" ? "pages" : "frames"}` : "";
+  return `${size(before ?? input)} → ${size(after ?? output)} · ${formatName(output.format)}${frames}`;
 }
 
 /** What the automatic choice was, and why. Empty if the user chose. */
 export function choiceOf({ options, model, strength, model_reason }) {
   if (options?.model !== "auto") return "";
-  return `Chose ${model}${strength === null ? "" : ` at strength ${strength}`}. ${model_reason}`;
+  const reason = model_reason.replace(/^It /, "The picture ");
+  return `Chose the model ${modelName(model)}${strength === null ? "" : ` at strength ${strength}`}. ${reason}`;
 }
 
 /** Pairs of a name and a value. */

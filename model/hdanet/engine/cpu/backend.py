@@ -16,7 +16,7 @@ from hdanet.smoothness import CELL, roughness
 from hdanet.types import Pixels, Precision
 
 DTYPES = {"fp32": np.float32, "int16": np.int16}
-KEPT_CELLS = 64  # an idle engine keeps the memory for this many, 85 MB, since fresh pages slow a thumbnail by a third
+KEPT_CELLS = 64  # an idle engine keeps the memory for this many, 85 MB, so that a thumbnail needs no fresh pages
 
 
 class Prepared(NamedTuple):
@@ -86,7 +86,7 @@ class CpuBackend(Backend):
 
     def describe(self) -> dict[str, str]:
         device = f"CPU ({llvm.get_host_cpu_name()}), {len(self._workspaces[0].scratch['fp32'])} threads"
-        return {"device": device, "driver": "none", "attention": "HDANet's kernels (torch's for fp16 and bf16)"}
+        return {"device": device, "driver": "none", "attention": "HDANet's own code in int16 and fp32, else torch's"}
 
     def rest(self) -> None:
         for workspace in self._workspaces:
