@@ -81,6 +81,15 @@ def test_a_pale_line_keeps_its_width_and_level(row, turned):
     assert np.abs(across - np.repeat([255, 221, 255], 4)[:, None, None]).max() <= 6
 
 
+@pytest.mark.parametrize("level", [240, 245, 247, 248, 249, 250])
+def test_a_line_that_is_nearly_white_does_not_fade(level):
+    page = np.full((96, 128, 3), 255, np.uint8)
+    page[23] = level
+    for turn in (np.asarray, lambda pixels: np.swapaxes(pixels, 0, 1)):
+        across = turn(np.asarray(hdanet.upscale(Image.fromarray(turn(page)), model="graphics")))[88:100, 16:-16]
+        assert np.abs(across - np.repeat([255, level, 255], 4)[:, None, None]).max() <= 3
+
+
 def test_a_soft_gradient_gains_no_edges():
     knots = np.random.default_rng(1).integers(0, 256, (9, 12, 3), np.uint8)
     glow = Image.fromarray(knots).resize((120, 90), Image.Resampling.BICUBIC)
