@@ -6,7 +6,7 @@ from pathlib import Path
 
 import torch
 
-from benchmarks import auto, custom, encoders, gpu, host, interfaces, networks, quality, rivals, sizes
+from benchmarks import auto, custom, encoders, gpu, host, interfaces, networks, options, quality, rivals, sizes
 from benchmarks.inputs import Inputs
 from hdanet.library import shared_engine
 
@@ -16,7 +16,7 @@ PARTS = {
         *(networks.engine, rivals.rivals, networks.floor, networks.waste, quality.quality),
         *(interfaces.local, interfaces.http, interfaces.content, interfaces.latency, interfaces.growth),
         *(auto.auto, auto.choosing, custom.custom, encoders.encoders, encoders.readers),
-        *(sizes.sizes, sizes.scales, host.host, gpu.gpu),
+        *(sizes.sizes, sizes.scales, options.options, host.host, gpu.gpu),
     )
 }
 

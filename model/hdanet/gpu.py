@@ -60,7 +60,8 @@ def find_gpu(name: str) -> "torch.device":
         )
     if index >= (found := torch.cuda.device_count() if torch.cuda.is_available() else 0):
         build = "" if built else f" (torch {torch.__version__} is built without CUDA)"
-        raise ConfigurationError(f"HDANET_DEVICE is {name}, but PyTorch finds {found} CUDA devices{build}")
+        cure = "" if driver else ". There is no NVIDIA driver: install one, or give the container the GPU"
+        raise ConfigurationError(f"HDANET_DEVICE is {name}, but PyTorch finds {found} CUDA devices{build}{cure}")
     with warnings.catch_warnings(action="ignore"):  # torch's own, of the same thing
         card, architectures = torch.cuda.get_device_capability(index), torch.cuda.get_arch_list()
     if built and architectures and not any(_runs(card, architecture) for architecture in architectures):

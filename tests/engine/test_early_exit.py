@@ -22,8 +22,8 @@ def sky(height, width, grain=0.6):
     return np.random.default_rng(0).normal(ramp, grain).round().astype(np.uint8)
 
 
-def landscape():
-    pixels = sky(128, 160)
+def landscape(model="photo"):
+    pixels = sky(128, 160, grain=0.1 if model == "restore" else 0.6)
     pixels[108:], pixels[44:52, 140:148] = texture(20, 160), 0
     return pixels
 
@@ -67,8 +67,8 @@ def by_cells(pixels, model, scale):
 
 @pytest.mark.parametrize(("model", "scale"), [("clean", 2), ("photo", 3), ("restore", 4)])
 def test_the_kernels_follow_the_definition(make_engine, model, scale):
-    result = enlarged(make_engine(precision="auto"), landscape(), model, scale, tally := Tally())
-    difference = gap(result, by_cells(landscape(), model, scale))
+    result = enlarged(make_engine(precision="auto"), landscape(model), model, scale, tally := Tally())
+    difference = gap(result, by_cells(landscape(model), model, scale))
     assert tally.skipped_pixels == 14 * CELL * CELL
     assert difference.max() <= 1
     assert difference.mean() < 0.02
@@ -85,7 +85,7 @@ def largest_step(large, axis, side):
 @pytest.mark.parametrize(("model", "strength"), [*((model, None) for model in MODELS), ("restore", 0.5)])
 def test_no_cell_border_shows(make_engine, model, strength, scale):
     """A border would be a step in the sky along a line of the grid, larger than any of the whole network's."""
-    pixels, tally = landscape(), Tally()
+    pixels, tally = landscape(model), Tally()
     early, whole = (
         np.concatenate(
             list(make_engine(precision=precision).enlarge(pixels * np.uint16(257), model, scale, tally, strength))
@@ -99,7 +99,7 @@ def test_no_cell_border_shows(make_engine, model, strength, scale):
     assert np.abs(early - whole)[2 * scale : -2 * scale, 2 * scale : -2 * scale].max() < 8
 
 
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("model", ["clean", "photo", "graphics"])
 def test_a_photograph_changes_little_anywhere(make_engine, shared, model):
     pixels, tally = np.asarray(Image.open(shared / "benchmarks/B100/3096.jpg")), Tally()
     difference = gap(
@@ -132,3 +132,14 @@ def test_cells_in_two_tiles_are_counted_once(make_engine):
     enlarged(make_engine(precision="auto", tile=96), sky(150, 210), tally=(tally := Tally()))
     assert tally.tiles > 4
     assert tally.skipped_pixels == tally.done_pixels == 150 * 210
+
+
+@pytest.mark.parametrize("strength", [0.5, 1])
+def test_restore_cleans_a_skys_faint_grain_as_the_whole_network_does(make_engine, shared, strength):
+    sky = np.asarray(Image.open(shared / "real/realsr/large/Canon_028_LR4.png").convert("RGB"))[64:160, 64:160]
+    default, whole = (
+        np.concatenate(list(make_engine(precision=precision).enlarge(sky, "restore", 2, strength=strength)))
+        for precision in ("auto", "fp32")
+    )
+    assert roughness(sky).max() < 2
+    assert gap(default, whole).mean() < 0.1

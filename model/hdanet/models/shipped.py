@@ -33,11 +33,12 @@ def load(variant: Variant, folder: Path | None) -> Source:
 
 
 def _blend(start: Checkpoint, end: Checkpoint, weight: float) -> Checkpoint:
-    """It has an early exit if both have."""
+    """It has an early exit if both have, for the cells that both would let leave."""
     shared = start.tensors.keys() & end.tensors.keys()
-    return end._replace(
-        tensors={name: (1 - weight) * start.tensors[name] + weight * end.tensors[name] for name in shared}
-    )
+    tensors = {name: (1 - weight) * start.tensors[name] + weight * end.tensors[name] for name in shared}
+    if "exit.limit" in shared:
+        tensors["exit.limit"] = np.minimum(start.tensors["exit.limit"], end.tensors["exit.limit"])
+    return end._replace(tensors=tensors)
 
 
 def _checkpoint(model: str, scale: int, folder: Path | None) -> Checkpoint:
