@@ -8,6 +8,7 @@ import hdanet
 from benchmarks.inputs import THUMBNAIL, VGA
 from benchmarks.measure import heading, name, race, row
 from hdanet.types import MODELS
+from tests.service.helpers import IMAGE, post
 from tests.stack import HDANET, Stack
 
 CASES = [
@@ -26,10 +27,7 @@ def options(inputs):
     with tempfile.TemporaryDirectory() as folder, Stack(folder).start() as stack:
 
         def http(source, case):
-            post = stack.client.post
-            post(
-                "/v1/upscale", content=source.read_bytes(), params=case, headers={"Accept": "image/*"}
-            ).raise_for_status()
+            post(stack, source.read_bytes(), IMAGE, **case).raise_for_status()
 
         def command(source, case):
             words = [f"--{key}={value}" for key, value in case.items()]

@@ -144,9 +144,14 @@ class Options(BaseModel):
     @classmethod
     def _explain(cls, name: str, value: object) -> str:
         if name not in cls.model_fields:
-            return f"Unknown option {quoted(name)}: the options are {', '.join(cls.model_fields)}."
+            return unknown_option(name)
         allowed = _ALLOWED.get(name) or "one of " + ", ".join(map(str, get_args(cls.model_fields[name].annotation)))
         return f"{name} must be {allowed}, not {quoted(value)}."
+
+
+def unknown_option(name: str, *further: str) -> str:
+    """`further` are those that one interface has besides."""
+    return f"Unknown option {quoted(name)}: the options are {', '.join([*Options.model_fields, *further])}."
 
 
 def whole(number: float) -> int | float:

@@ -12,7 +12,7 @@ from python_multipart.multipart import parse_options_header
 from starlette.requests import Request
 
 from hdanet.errors import InvalidOption, TooManyBytes
-from hdanet.options import Options, quoted
+from hdanet.options import Options, quoted, unknown_option
 from hdanet_jobs.store import disk_errors
 from hdanet_service.problems import Refusal
 from hdanet_service.settings import GatewaySettings
@@ -85,8 +85,7 @@ class Upload:
         if name == "previews":
             return self._set_previews(value.strip().lower())
         if name not in Options.model_fields:
-            known = ", ".join([*Options.model_fields, "webhook", "previews"])
-            raise InvalidOption(f"Unknown option {quoted(name)}: the options are {known}.")
+            raise InvalidOption(unknown_option(name, "webhook", "previews"))
         options = Options.parse(self._given | {name: value})
         if value.strip():
             if name in self._given and options != self.options:

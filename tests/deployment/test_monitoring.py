@@ -88,7 +88,6 @@ def test_every_panel_reads_the_provisioned_source():
     assert {panel["datasource"]["uid"] for panel in PANELS} == {source["uid"]}
 
 
-@pytest.mark.parametrize("compose", ["docker-compose"], indirect=True)
 def test_a_real_prometheus_scrapes_gateways_with_keys_and_answers_every_query(compose, tmp_path):
     binary, project = program("prometheus"), compose(example("dotenv", "METRICS_KEY"), COMPOSE_PROFILES="monitoring")
     given = project["services"]["gateway"]["environment"]

@@ -99,13 +99,14 @@ def test_no_cell_border_shows(make_engine, model, strength, scale):
     assert np.abs(early - whole)[2 * scale : -2 * scale, 2 * scale : -2 * scale].max() < 8
 
 
-@pytest.mark.parametrize("model", ["clean", "photo", "graphics"])
+@pytest.mark.parametrize("model", MODELS)
 def test_a_photograph_changes_little_anywhere(make_engine, shared, model):
     pixels, tally = np.asarray(Image.open(shared / "benchmarks/B100/3096.jpg")), Tally()
     difference = gap(
         enlarged(make_engine(precision="auto"), pixels, model, 4, tally), enlarged(make_engine(), pixels, model, 4)
     )
-    assert tally.skipped_pixels > 0.1 * tally.done_pixels
+    # Its sky has grain, which `restore` must remove.
+    assert tally.skipped_pixels == 0 if model == "restore" else tally.skipped_pixels > 0.1 * tally.done_pixels
     assert difference.mean() < 0.5
     assert difference.max() <= 16
 

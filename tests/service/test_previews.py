@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image, ImageCms, ImageOps, ImageSequence
 
+from tests.images.support import encode
 from tests.service.helpers import WAIT, add_key, post
 from tests.stack import Stack, eventually
 
@@ -17,11 +18,6 @@ SMALL = Image.fromarray(np.random.default_rng(0).integers(0, 256, (16, 24, 4), n
 def service(tmp_path_factory):
     with Stack(tmp_path_factory.mktemp("previews"), api_keys="own,other").start() as stack:
         yield stack
-
-
-def saved(format, image=SMALL, **options):
-    image.save(file := io.BytesIO(), format, **options)
-    return file.getvalue()
 
 
 def enlarge(service, data, previews="true", **options):
@@ -40,14 +36,14 @@ def shown(service, job):
 
 @pytest.mark.parametrize("format", ["PNG", "JPEG", "WEBP", "GIF"])
 def test_what_every_browser_shows_gets_none(service, format):
-    assert enlarge(service, saved(format, SMALL.convert("RGB")))["previews"] == []
+    assert enlarge(service, encode(SMALL.convert("RGB"), format))["previews"] == []
 
 
 @pytest.mark.parametrize(
     ("format", "output"), [("TIFF", "tiff"), ("TGA", "tga"), ("DDS", "jxl"), ("JPEG2000", "avif"), ("AVIF", "tiff")]
 )
 def test_both_sides_are_shown_and_the_result_is_unchanged(service, format, output):
-    data = saved(format, subsampling="4:4:4")
+    data = encode(SMALL, format, subsampling="4:4:4")
     job, plain = (enlarge(service, data, word, output_format=output) for word in ("true", "false"))
     previews = shown(service, job)
     sizes = {name: (image.format, image.size) for name, image in previews.items()}
@@ -61,7 +57,7 @@ def test_both_sides_are_shown_and_the_result_is_unchanged(service, format, outpu
 def test_a_preview_is_upright_with_its_profile_and_without_its_location(service):
     exif, profile = Image.Exif(), ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
     exif[ExifTags.Base.Orientation], exif[ExifTags.IFD.GPSInfo] = 6, {1: "N", 2: (1.0, 2.0, 3.0)}
-    data = saved("PNG", exif=exif, icc_profile=profile)
+    data = encode(SMALL, "PNG", exif=exif, icc_profile=profile)
     (before,) = shown(service, enlarge(service, data, metadata="all")).values()
     assert np.array_equal(before, ImageOps.exif_transpose(Image.open(io.BytesIO(data))))
     assert (before.info["icc_profile"], dict(before.getexif())) == (profile, {})
@@ -70,16 +66,16 @@ def test_a_preview_is_upright_with_its_profile_and_without_its_location(service)
 def test_the_input_has_pages_or_moves_as_the_result_does(service):
     frames = [SMALL, SMALL.transpose(Image.Transpose.ROTATE_180)]
     many = {"save_all": True, "append_images": frames[1:]}
-    paged = shown(service, enlarge(service, saved("PNG", **many), output_format="tiff"))
+    paged = shown(service, enlarge(service, encode(SMALL, "PNG", **many), output_format="tiff"))
     assert set(paged) == {(side, page) for side in ("before", "after") for page in (1, 2)}
     assert np.array_equal(paged["before", 2], frames[1])
-    (moving,) = shown(service, enlarge(service, saved("TIFF", **many), output_format="png")).values()
+    (moving,) = shown(service, enlarge(service, encode(SMALL, "TIFF", **many), output_format="png")).values()
     assert np.array_equal([np.asarray(frame) for frame in ImageSequence.Iterator(moving)], frames)
 
 
 def test_previews_are_private_and_go_with_the_job(service):
     files = service.files()
-    job = enlarge(service, saved("TIFF"))
+    job = enlarge(service, encode(SMALL, "TIFF"))
     url, operator = job["previews"][1]["url"], add_key(service, "ops", "operator")
     assert service.client.get(url, headers=KEY | {"Range": "bytes=1-3"}).content == b"PNG"
     others = [service.client.get(url, headers=key).status_code for key in ({}, {"X-API-Key": "other"}, operator)]
@@ -91,4 +87,4 @@ def test_previews_are_private_and_go_with_the_job(service):
 
 
 def test_another_word_is_refused(service):
-    assert "true or false" in post(service, saved("PNG"), KEY, previews="some").json()["detail"]
+    assert "true or false" in post(service, encode(SMALL, "PNG"), KEY, previews="some").json()["detail"]

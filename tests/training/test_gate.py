@@ -45,7 +45,8 @@ def test_pixel_sharp_input_gives_no_garbage_and_fits_fp16(model, scale):
 
 @every_checkpoint
 def test_it_has_an_early_exit(model, scale):
-    assert checkpoints.read(checkpoints.locate(model, scale)).tensors["exit.limit"].item() >= 0.5
+    limit = checkpoints.read(checkpoints.locate(model, scale)).tensors["exit.limit"].item()
+    assert limit == 0.5 if model == "restore" else limit >= 1
 
 
 def test_the_card_holds_the_checksum_of_every_shipped_file():

@@ -109,16 +109,17 @@ class Plan(BaseModel):
     @property
     def previewed_pixels(self) -> int:
         """Of the result's largest page, if the result gets previews."""
+        if not self.previews or self.format in SHOWN_FORMATS:
+            return 0
         largest = max(self.size_of(size).pixels for size in self.header.frames_by_size)
-        needed = self.previews and self.format not in SHOWN_FORMATS
-        return largest if needed and largest <= _MOST_PREVIEWED_PIXELS else 0
+        return largest if largest <= _MOST_PREVIEWED_PIXELS else 0
 
     def with_previews(self) -> Self:
         plan = self.model_copy(update={"previews": True})
+        if not (page := plan.previewed_pixels):
+            return plan
         # The file may be as large as its pixels, and a page is held up to four times while it is converted.
-        held = (
-            (plan.output_pixels + 4 * plan.previewed_pixels) * plan.header.pixel_bytes if plan.previewed_pixels else 0
-        )
+        held = (plan.output_pixels + 4 * page) * plan.header.pixel_bytes
         return plan.model_copy(update={"memory_bytes": max(plan.memory_bytes, held)})
 
     def confirmed(self, header: Header) -> Self:

@@ -14,8 +14,10 @@ const [before, after] = ["#before", "#after"].map((id) => new Side($(id), redraw
 /** The `picture`, its `collection`, the list's `add`, the `rival` that it is held against, the `page` from 0, and the last `trouble`. */
 let view = null;
 
+const previewOf = (picture, side) => picture.previews(side)[view.page];
+
 function resultOf(picture, tag, alt) {
-  const preview = picture.previews("after")[view.page];
+  const preview = previewOf(picture, "after");
   const load = (hooks) => picture.result(hooks, preview);
   return picture.state === "succeeded" ? { id: `${picture.record.job.id} ${view.page}`, load, tag, alt } : null;
 }
@@ -26,7 +28,7 @@ function showSides({ picture, rival }) {
   if (rival) return before.show(resultOf(rival, labelOf(rival, picture), "The other result"));
   // An animation starts when it is first drawn, so an original that is loaded again plays in step with the result.
   const again = Boolean(after.image) && job.input.frames > 1;
-  const preview = picture.previews("before")[view.page];
+  const preview = previewOf(picture, "before");
   const load = (hooks) => (preview ? picture.result(hooks, preview) : picture.original());
   const original = { id: `${id} ${again} ${preview?.page}`, load, tag: "Before", alt: "The original" };
   before.show((preview || picture.hasOriginal) && picture.state !== "removing" ? original : null);
@@ -34,7 +36,7 @@ function showSides({ picture, rival }) {
 
 function fitCamera({ picture }) {
   const { job, options } = picture.record;
-  if (job) return setSize(picture.previews("after")[view.page] ?? job.output);
+  if (job) return setSize(previewOf(picture, "after") ?? job.output);
   if (!before.image) return;
   const [width, height] = [before.image.naturalWidth, before.image.naturalHeight].map((side) => side * (options.scale || 4));
   setSize({ width, height });
@@ -98,7 +100,7 @@ export function redraw() {
   $("#viewer").dataset.state = state;
   setText($("#title"), picture.name);
   showPages(picture.previews("after").length);
-  setText($("#sizes"), job ? sizesOf(job, view.page) : "\u00a0");
+  setText($("#sizes"), job ? sizesOf(job, previewOf(picture, "before"), previewOf(picture, "after")) : "\u00a0");
   showTraits($("#traits"), record);
   $("#again").hidden = !picture.hasOriginal || sameOptions(options, currentOptions());
   $("#download").disabled = !done;

@@ -54,11 +54,10 @@ export function setbacksOf(pictures) {
 export const expiryOf = ({ expires_at }) =>
   `On the server until ${new Date(expires_at).toLocaleString("en", { dateStyle: "medium", timeStyle: "short" })}.`;
 
-/** `page` counts from 0. */
-export function sizesOf({ input, output, previews = [] }, page) {
-  const [before, after] = ["before", "after"].map((name) => previews.filter(({ side }) => side === name)[page]);
+/** `before` and `after` are the previews of the page that is shown, where it has them. */
+export function sizesOf({ input, output }, before = input, after = output) {
   const frames = input.frames > 1 ? ` · ${input.frames} ${output.format === "tiff" ? "pages" : "frames"}` : "";
-  return `${size(before ?? input)} → ${size(after ?? output)} · ${formatName(output.format)}${frames}`;
+  return `${size(before)} → ${size(after)} · ${formatName(output.format)}${frames}`;
 }
 
 /** What the automatic choice was, and why. Empty if the user chose. */
