@@ -27,11 +27,10 @@ def test_tiles_and_flat_colour_make_up_the_whole_picture(size, blots, side, chan
 
     strips, covered = [], np.zeros(size, int)
     for band in tiling.plan(pixels, SHIPPED["clean"], side**2):
-        strips.append(tiling.flat_strip(pixels, band, scale))
+        strips += band.strips(pixels, [repeat(tile.cut(pixels)) for tile in band.tiles], scale)
         for tile in band.tiles:
             assert tile.area <= side**2
             assert all(edge % 32 == 0 for span in (tile.rows, tile.columns) for edge in span[:2])
-            tile.paste(repeat(tile.cut(pixels)), strips[-1], band.top, scale)
             covered[tile.rows.first : tile.rows.last, tile.columns.first : tile.columns.last] += 1
     assert np.array_equal(np.concatenate(strips), repeat(pixels))
     assert covered.max() <= 1

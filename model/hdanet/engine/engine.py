@@ -85,17 +85,17 @@ class Engine:
         try:
             for band in bands:
                 tally.check()
-                strip = tiling.flat_strip(pixels, band, scale)
-                skipped = (band.bottom - band.top) * pixels.shape[1] - sum(tile.kept_area for tile in band.tiles)
+                skipped, outputs = (band.bottom - band.top) * pixels.shape[1] - band.tiled_area, []
                 tally.skipped_pixels += skipped
                 tally.done_pixels += skipped
                 for tile in band.tiles:
                     sent.extend(more := list(islice(unsent, ahead - len(sent))))
                     self._batcher.submit(job, more)
-                    tile.paste(self._receive(sent.popleft(), tile, tally), strip, band.top, scale)
-                tally.inference_seconds += time.perf_counter() - resumed
-                yield strip
-                resumed = time.perf_counter()
+                    outputs.append(self._receive(sent.popleft(), tile, tally))
+                for strip in band.strips(pixels, outputs, scale):
+                    tally.inference_seconds += time.perf_counter() - resumed
+                    yield strip
+                    resumed = time.perf_counter()
         finally:
             self._batcher.withdraw(job)
 

@@ -115,11 +115,11 @@ class Runner:
         (height, width, _), spec = pixels.shape, self._catalogue.find(variant.model)
         if height * width <= spec.smallest_tile:
             raise OutOfMemory(f"The device has no memory left even for one tile of {width}×{height} pixels")
-        strips, seconds, used = [], 0.0, precision
+        strips: list[Pixels] = []
+        seconds, used = 0.0, precision
         for band in tiling.plan(pixels, spec, max(height * width // 2, spec.smallest_tile)):
-            strips.append(tiling.flat_strip(pixels, band, variant.scale))
-            for tile in band.tiles:
-                (piece,) = self.run(variant, [tile.cut(pixels)], precision)
-                tile.paste(piece.pixels, strips[-1], band.top, variant.scale)
+            pieces = [self.run(variant, [tile.cut(pixels)], precision)[0] for tile in band.tiles]
+            strips += band.strips(pixels, [piece.pixels for piece in pieces], variant.scale)
+            for piece in pieces:
                 seconds, used = seconds + piece.gpu_seconds, piece.precision
         return Enlarged(np.concatenate(strips), used, seconds)

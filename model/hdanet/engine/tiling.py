@@ -6,7 +6,7 @@ chosen to waste least.
 """
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise, product
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hdanet.models import ModelSpec
-from hdanet.samples import dilated
+from hdanet.samples import band_height, dilated
 from hdanet.smoothness import CELL
 from hdanet.types import Mask, Pixels
 
@@ -55,13 +55,11 @@ class Tile:
         return part if part.size == self.area * part.shape[2] else np.pad(part, lacking, "symmetric")
 
     def paste(self, large: Pixels, strip: Pixels, top: int, scale: int) -> None:
-        """Put the kept part of the network's output into a strip of the result that starts at input row `top`."""
-
-        def kept(span: Span, origin: int) -> slice:
-            return slice((span.first - origin) * scale, (span.last - origin) * scale)
-
-        rows, columns = self.rows, self.columns
-        strip[kept(rows, top), kept(columns, 0)] = large[kept(rows, rows.start), kept(columns, columns.start)]
+        """Put the kept part of the network's output into a strip that starts at row `top` of the result."""
+        upper, lower = max(top, self.rows.first * scale), min(top + len(strip), self.rows.last * scale)
+        if upper < lower:
+            y, x, left, right = (edge * scale for edge in (self.rows.start, self.columns.start, *self.columns[2:]))
+            strip[upper - top : lower - top, left:right] = large[upper - y : lower - y, left - x : right - x]
 
     @property
     def kept_area(self) -> int:
@@ -83,6 +81,26 @@ class Band:
     top: int
     bottom: int
     tiles: list[Tile]
+
+    @property
+    def tiled_area(self) -> int:
+        return sum(tile.kept_area for tile in self.tiles)
+
+    def strips(self, pixels: Pixels, outputs: Sequence[Pixels], scale: int) -> Iterator[Pixels]:
+        """These rows of the result, from the picture and the network's output for each tile.
+
+        Strips are cut as the encoders take them. One is still in the processor's cache when it is encoded, and its
+        memory serves for a later one: assembling a whole band at once takes twice as long.
+        """
+        (_, width, channels), top, bottom = pixels.shape, self.top * scale, self.bottom * scale
+        rows, partly_flat = band_height(width * scale), self.tiled_area < (self.bottom - self.top) * width
+        for upper, lower in pairwise([top, *range(top - top % rows + rows, bottom, rows), bottom]):
+            strip = np.empty((lower - upper, width * scale, channels), pixels.dtype)
+            if partly_flat:
+                _fill_flat(pixels, strip, upper, scale)
+            for tile, large in zip(self.tiles, outputs, strict=True):
+                tile.paste(large, strip, upper, scale)
+            yield strip
 
 
 def plan(
@@ -139,16 +157,11 @@ def busy_cells(pixels: Pixels) -> Mask:
     return busy
 
 
-def flat_strip(pixels: Pixels, band: Band, scale: int) -> Pixels:
-    """The band's part of the result, right wherever the picture is flat."""
-    height, width, channels = (band.bottom - band.top) * scale, pixels.shape[1] * scale, pixels.shape[2]
-    strip = np.empty((height, width, channels), pixels.dtype)
-    if sum(tile.kept_area for tile in band.tiles) * scale**2 < height * width:
-        step = CELL // 2  # bands start in the middle of a cell or at its edge
-        for top in range(0, band.bottom - band.top, step):
-            colours = pixels[band.top + top, ::CELL]
-            strip[top * scale : (top + step) * scale] = colours.repeat(CELL * scale, 0)[:width]
-    return strip
+def _fill_flat(pixels: Pixels, strip: Pixels, top: int, scale: int) -> None:
+    """Gives each cell its first pixel's colour. `top` is the strip's row in the result."""
+    side = CELL * scale
+    for y in range(top - top % side, top + len(strip), side):
+        strip[max(0, y - top) : y + side - top] = pixels[y // scale, ::CELL].repeat(side, 0)[: strip.shape[1]]
 
 
 def _bands(
