@@ -19,6 +19,8 @@ Floats = NDArray[np.float32]
 
 
 class Estimator:
+    """For a thumbnail, the number of calls into NumPy counts for more than the arithmetic."""
+
     def __init__(self, tensors: Tensors) -> None:
         filters = tensors["filters"] - tensors["filters"].mean((2, 3), keepdims=True)
         self._weights = {
@@ -30,12 +32,19 @@ class Estimator:
 
     def traits(self, squares: Squares) -> Traits:
         """Of one picture."""
-        x: Floats = np.log1p(np.abs(self._convolve(squares - 128, "filters", 2))) - np.float32(1.5)
+        x = self._convolve(squares - 128, "filters", 2)
+        np.abs(x, out=x)
+        x += 1  # NumPy's log1p has no vector code before AVX-512
+        np.log(x, out=x)
+        x -= 1.5
         for name, stride in (("features.0", 2), ("features.2", 1)):
-            x = np.maximum(self._convolve(x, name, stride) + self._biases[name], 0, dtype=np.float32)
-        each = np.maximum(self._linear(np.concatenate([x.mean((1, 2)), x.max((1, 2))], 1), "square.0"), 0)
-        strongest = each.max(0) + np.log(np.exp(each - each.max(0)).mean(0))
-        hidden = np.maximum(self._linear(np.concatenate([each.mean(0), strongest]), "picture.0"), 0)
+            x = self._convolve(x, name, stride)
+            x += self._biases[name]
+            np.maximum(x, 0, out=x)
+        x = x.reshape(len(x), -1, x.shape[-1])
+        each = np.maximum(self._linear(np.concatenate([x.sum(1) / x.shape[1], x.max(1)], 1), "square.0"), 0)
+        strongest = np.logaddexp.reduce(each) - math.log(len(each))
+        hidden = np.maximum(self._linear(np.concatenate([each.sum(0) / len(each), strongest]), "picture.0"), 0)
         outputs = zip(Traits._fields, self._linear(hidden, "picture.2").tolist(), strict=True)
         return Traits(*(max(0, y) ** 2 if name in AMOUNTS else 0.5 + math.tanh(y / 2) / 2 for name, y in outputs))
 
@@ -43,9 +52,16 @@ class Estimator:
         return x @ self._weights[name] + self._biases[name]
 
     def _convolve(self, x: Floats, name: str, stride: int) -> Floats:
-        """Channels last, without padding or bias."""
-        weight = self._weights[name]
-        patches = np.lib.stride_tricks.sliding_window_view(x, weight.shape[:3], (1, 2, 3))[:, ::stride, ::stride, 0]
+        """Channels last, on contiguous squares, without padding or bias."""
+        weight, (count, side, _, channels), (square, row, pixel, sample) = self._weights[name], x.shape, x.strides
+        kernel = len(weight)
+        places = (side - kernel) // stride + 1
+        patches = np.ndarray(
+            (count, places, places, kernel, kernel * channels),
+            x.dtype,
+            x,
+            strides=(square, stride * row, stride * pixel, row, sample),
+        )
         # One small product for each square: BLAS would wake its threads for a large one, and they spin on our cores.
-        rows = patches.reshape(len(x), -1, weight[..., 0].size)
-        return (rows @ weight.reshape(rows.shape[2], -1)).reshape(*patches.shape[:3], -1)
+        rows = patches.reshape(count, places**2, -1)
+        return (rows @ weight.reshape(rows.shape[2], -1)).reshape(count, places, places, -1)

@@ -21,12 +21,12 @@ type Squares = NDArray[np.float32]
 def sample(colour: Pixels, alpha: Pixels | None = None, count: int | None = None) -> Squares:
     """Squares from all over the picture, passing over flat ones. There are none if all of it is flat."""
     count = count or min(MOST, max(FEWEST, colour[..., 0].size // PIXELS_PER_SQUARE))
-    planes = [_squares(plane) for plane in (colour, alpha) if plane is not None]
+    planes = [_at_least_a_square(plane) for plane in (colour, alpha) if plane is not None]
     found: list[Pixels] = []
-    for rows, columns in _places(len(planes[0]), planes[0].shape[1], count):
-        squares = planes[0][rows, columns]
-        if alpha is not None:
-            squares = _on_backdrop(squares, planes[1][rows, columns])
+    for corners in _places(len(planes[0]) - SIDE + 1, planes[0].shape[1] - SIDE + 1, count):
+        squares, *cover = (np.array([plane[y : y + SIDE, x : x + SIDE] for y, x in corners]) for plane in planes)
+        if cover:
+            squares = _on_backdrop(squares, *cover)
         found.extend(squares[_is_busy(squares)][: count - len(found)])
         if len(found) == count:
             break
@@ -34,20 +34,19 @@ def sample(colour: Pixels, alpha: Pixels | None = None, count: int | None = None
     return levels if colour.shape[2] == 3 else levels.repeat(3, 3)
 
 
-def _squares(plane: Pixels) -> Pixels:
-    """A view, (rows, columns, SIDE, SIDE, channels), with a square at every pixel. A tiny picture is mirrored."""
-    if min(plane.shape[:2]) < SIDE:
-        plane = np.pad(plane, [*((0, max(0, SIDE - side)) for side in plane.shape[:2]), (0, 0)], "symmetric")
-    return np.lib.stride_tricks.sliding_window_view(plane, (SIDE, SIDE), (0, 1)).transpose(0, 1, 3, 4, 2)
+def _at_least_a_square(plane: Pixels) -> Pixels:
+    if min(plane.shape[:2]) >= SIDE:
+        return plane
+    return np.pad(plane, [*((0, max(0, SIDE - side)) for side in plane.shape[:2]), (0, 0)], "symmetric")
 
 
-def _places(height: int, width: int, first: int) -> Iterator[tuple[NDArray[np.int64], NDArray[np.int64]]]:
+def _places(height: int, width: int, first: int) -> Iterator[list[tuple[int, int]]]:
     """Every square's corner, in growing groups, of which each is spread over the whole picture."""
-    rows, columns = (np.minimum(np.arange(0, side + STEP - 1, STEP), side - 1) for side in (height, width))
+    rows, columns = ([*range(0, side - 1, STEP), side - 1] for side in (height, width))
     ranks = (np.arange(len(rows))[:, None] / PLASTIC + np.arange(len(columns)) / PLASTIC**2 + 0.5) % 1
-    order, start, size = np.argsort(ranks, None, "stable"), 0, first
-    while len(group := order[start : start + size]):
-        yield rows[group // len(columns)], columns[group % len(columns)]
+    order, start, size = ranks.argsort(None, "stable"), 0, first
+    while group := order[start : start + size].tolist():
+        yield [(rows[place // len(columns)], columns[place % len(columns)]) for place in group]
         start, size = start + size, min(2 * size, 512)
 
 
