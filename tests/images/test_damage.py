@@ -156,6 +156,7 @@ def test_huge_claims_are_refused_from_the_header(planned):
     one_pixel = b",\0\0\0\0\1\0\1\0\0\2\2\x44\1\0"
     for data in (
         PNG[:8] + chunk(b"IHDR", struct.pack(">II", 2**31 - 1, 2**31 - 1) + PNG[24:29]) + PNG[33:],
+        PNG[:8] + chunk(b"IHDR", struct.pack(">II", 10**6 + 1, 1) + PNG[24:29]) + PNG[33:],
         with_chunks(PNG, chunk(b"acTL", struct.pack(">II", 10**6, 0))),
         JPEG[:size] + b"\xfd" * 4 + JPEG[size + 4 :],
         SAMPLES["bmp"][:18] + struct.pack("<II", 10**6, 10**6) + SAMPLES["bmp"][26:],

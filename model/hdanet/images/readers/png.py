@@ -1,15 +1,16 @@
-"""PNG and APNG. libvips decodes each frame, as Pillow cuts 16-bit colour to 8 bits and misreads some transparency."""
+"""PNG and APNG. libpng decodes each frame, as Pillow cuts 16-bit colour to 8 bits and misreads some transparency."""
 
 import struct
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import imagecodecs
 import numpy as np
 
-from hdanet.errors import NotAnImage
-from hdanet.images import vips
+from hdanet.errors import NotAnImage, TooManyPixels
 from hdanet.images.containers import Data, Malformed, check_count
 from hdanet.images.containers.chunks import PNG_SIGNATURE, Chunk, png_checksum_holds, png_chunk, png_chunks
+from hdanet.images.formats import FORMATS
 from hdanet.images.orientation import upright_size
 from hdanet.images.picture import Description, Frame, Header, Picture
 from hdanet.images.readers import png_metadata
@@ -42,6 +43,8 @@ def read(data: Data) -> Picture:
     if data[:8] != PNG_SIGNATURE or b"IDAT" not in first or not png_checksum_holds(data, chunks[0]):
         raise Malformed("its header or its pixels are missing")
     width, height, bits, colour_type = struct.unpack_from(">IIBB", data, first[b"IHDR"].start)
+    if max(width, height) > (longest := FORMATS["png"].max_side):
+        raise TooManyPixels(f"The PNG file is {width}×{height}, and none is read with a side over {longest:,} pixels.")
     still = _Stored([chunk for chunk in chunks if chunk.kind == b"IDAT"], width, height)
     # An image that comes before the first fcTL is only for programs that cannot animate.
     animated = b"acTL" in first and first[b"acTL"].start < first[b"IDAT"].start
@@ -83,8 +86,12 @@ def _decode(data: Data, preamble: list[Chunk], frame: _Stored) -> Pixels:
         raise Malformed("a checksum is wrong")
     header = png_chunk(b"IHDR", struct.pack(">II", frame.width, frame.height) + preamble[0].of(data)[8:])
     tables = (png_chunk(chunk.kind, chunk.of(data)) for chunk in preamble[1:])
-    pixels = (png_chunk(b"IDAT", part.of(data)[4 if part.kind == b"fdAT" else 0 :]) for part in frame.parts)
-    return vips.to_array(vips.load("png", b"".join((PNG_SIGNATURE, header, *tables, *pixels, png_chunk(b"IEND", b"")))))
+    pixels = (
+        data[part.start - 8 : part.end + 4] if part.kind == b"IDAT" else png_chunk(b"IDAT", part.of(data)[4:])
+        for part in frame.parts
+    )
+    alone = b"".join((PNG_SIGNATURE, header, *tables, *pixels, png_chunk(b"IEND", b"")))
+    return np.atleast_3d(imagecodecs.png_decode(alone))
 
 
 def _still(data: Data, preamble: list[Chunk], frame: _Stored, description: Description) -> Iterator[Frame]:
