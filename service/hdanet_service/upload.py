@@ -40,7 +40,7 @@ class Upload:
         self.size, self._settings = 0, settings
         self.webhook: str | None = None
         self.receiver: str | None = None
-        self.previews = False
+        self.previews: bool | None = None
         self.name = _file_name(request.headers.get("content-disposition"))
         self.options = Options()
         self._request, self._max_bytes = request, max_bytes
@@ -77,7 +77,10 @@ class Upload:
     def _set_previews(self, word: str) -> None:
         if word not in ("true", "false", ""):
             raise InvalidOption(f"previews must be true or false, not {quoted(word)}.")
-        self.previews |= word == "true"
+        if word and self.previews not in (None, word == "true"):
+            raise InvalidOption("previews is given twice, as true and false.")
+        if word:
+            self.previews = word == "true"
 
     def set_option(self, name: str, value: str) -> None:
         if name == "webhook":

@@ -86,5 +86,6 @@ def test_previews_are_private_and_go_with_the_job(service):
     eventually(lambda: set(service.files()) <= set(files))
 
 
-def test_another_word_is_refused(service):
+def test_another_word_or_both_are_refused(service):
     assert "true or false" in post(service, encode(SMALL, "PNG"), KEY, previews="some").json()["detail"]
+    assert "given twice" in post(service, encode(SMALL, "PNG"), KEY, previews=["true", "false"]).json()["detail"]
