@@ -37,6 +37,32 @@ def cut_pair(small: Image.Image, large: Image.Image, side: int, rng: Random) -> 
 
 
 def degrade(large: Floats, size: Size, rng: Random) -> Floats:
+    """Without the sharp ones, a network that learns to remove grain removes texture too."""
+    return rng.choices([_merely_compressed, _scanned_print, _worn], [22, 10, 68])[0](large, size, rng)
+
+
+def _merely_compressed(large: Floats, size: Size, rng: Random) -> Floats:
+    image = resize(large, size, rng.choice([Resampling.BICUBIC, Resampling.LANCZOS]))
+    return compress(image, rng, lowest=50) if rng.random() < 0.85 else image
+
+
+def _scanned_print(large: Floats, size: Size, rng: Random) -> Floats:
+    image = gaussian_blur(resize_anyhow(large, size, rng), rng.uniform(0.3, 0.9))
+    image = add_noise(image + rng.uniform(6, 20) * paper_texture(size, rng), rng.uniform(0, 12), rng)
+    return compress(image, rng, lowest=50) if rng.random() < 0.7 else image
+
+
+def paper_texture(size: Size, rng: Random) -> Floats:
+    """Grey bumps of nearly one size, with an RMS of 1. They line up by chance, and a network takes them for hair."""
+    down, across = np.fft.fftfreq(size[1])[:, None], np.fft.rfftfreq(size[0])
+    ring = np.exp(-0.5 * ((np.hypot(down, across) - rng.uniform(0.2, 0.42)) / rng.uniform(0.04, 0.12)) ** 2)
+    direction = 1 + rng.uniform(0, 0.6) * np.cos(2 * np.arctan2(down, across) + rng.uniform(0, math.tau))
+    draw = np.random.default_rng(rng.getrandbits(32)).standard_normal(size[::-1])
+    bumps = np.fft.irfft2(np.fft.rfft2(draw) * ring * direction, draw.shape)
+    return np.asarray(bumps[..., None] / bumps.std(), np.float32)
+
+
+def _worn(large: Floats, size: Size, rng: Random) -> Floats:
     """Most uploads are only a little harmed, and so are most of these."""
     sigma = rng.uniform(*rng.choices([(0, 0.3), (0.3, 0.7), (0.7, 1.15)], [36, 44, 20])[0])  # in input pixels
     image = resize(large, (2 * size[0], 2 * size[1]), Resampling.BOX) if sigma > 0.4 else large
