@@ -6,6 +6,7 @@ from hdanet.models import Choice
 
 FLAT = Choice(model="clean", reason="The picture is one flat colour.")
 UNSEEN = 0.6  # levels of noise or of compression
+GRAINY = 1.3  # levels of noise, which `clean` would sharpen
 FEWEST_PIXELS = 40 * 40
 STRENGTH_STEP = 0.25  # few strengths, so that jobs share batches and prepared weights
 LEAST_STRENGTH = 0.5  # for less, `photo` does as well
@@ -32,7 +33,8 @@ def choose(traits: Traits) -> Choice:
     # but `clean`, and the second only half a decibel with it. So where no fault shows, doubt goes to `clean`.
     if traits.graphics > (max(0.75, 10 * traits.pristine) if faultless else 0.5):
         return Choice(model="graphics", reason="It looks drawn for a screen: a screenshot, a chart or text.")
-    if traits.pristine > 0.45 or (faultless and traits.pristine + traits.graphics / 4 > 0.12):
+    likely = traits.pristine > 0.45 and traits.noise < GRAINY
+    if likely or (faultless and traits.pristine + traits.graphics / 4 > 0.12):
         return Choice(model="clean", reason="It shows no noise, blur or compression.")
     needs = {
         f"noise of about {traits.noise:.0f} levels": traits.noise / 3.5,

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from PIL import Image
+from safetensors.torch import load_file
 from torch import Tensor
 
 from hdanet.auto import sampling
@@ -56,11 +57,20 @@ def make_examples(sources: Sources, count: int, rng: Random) -> tuple[Tensor, Te
     return torch.from_numpy(squares), torch.tensor(traits, dtype=torch.float32)
 
 
-def fit(squares: Tensor, traits: Tensor, steps: int, rng: Random, say: Callable[[str], None] = print) -> Estimator:
+def fit(
+    squares: Tensor,
+    traits: Tensor,
+    steps: int,
+    rng: Random,
+    say: Callable[[str], None] = print,
+    start: Path | None = None,
+) -> Estimator:
     torch.manual_seed(rng.getrandbits(63))
     estimator = Estimator().to(memory_format=torch.channels_last)
+    if start:
+        estimator.load_state_dict(load_file(start))
     optimiser = torch.optim.AdamW(estimator.parameters(), weight_decay=0.05)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, RATE, steps, pct_start=0.05)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, RATE / 2 if start else RATE, steps, pct_start=0.05)
     is_amount, weights = torch.tensor([name in AMOUNTS for name in Traits._fields]), torch.tensor(WEIGHTS)
     recent = []
     for step in range(1, steps + 1):
@@ -94,9 +104,10 @@ def main() -> None:
     parser.add_argument("output", type=Path, help="the file to write, such as auto.safetensors")
     parser.add_argument("--examples", type=int, default=100_000)
     parser.add_argument("--steps", type=int, default=40_000)
+    parser.add_argument("--from", dest="start", type=Path, help="an estimator to go on from, at half the rate")
     arguments, rng = parser.parse_args(), Random(0)
     sources = gather(arguments.photographs, arguments.drawings, 2 + arguments.examples // 250, rng)
-    estimator = fit(*make_examples(sources, arguments.examples, rng), arguments.steps, rng)
+    estimator = fit(*make_examples(sources, arguments.examples, rng), arguments.steps, rng, start=arguments.start)
     write_tensors(arguments.output, {name: t.contiguous() for name, t in estimator.state_dict().items()})
 
 

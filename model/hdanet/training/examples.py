@@ -59,9 +59,10 @@ class Sources:
 
 def make_example(sources: Sources, rng: Random) -> Example:
     size = rng.randint(56, 176), rng.randint(56, 176)
-    maker = rng.choices([_photograph, _drawing, _screenshot, _pixel_sharp, _plain, _smooth], [52, 20, 19, 6, 3, 4])[0]
+    makers = {_photograph: 52, _scan: 12, _drawing: 20, _screenshot: 19, _pixel_sharp: 6, _plain: 3, _smooth: 4}
+    maker = rng.choices(list(makers), list(makers.values()))[0]
     example = maker(sources, size, rng)
-    if maker is not _smooth and rng.random() < (0.45 if example.graphics else 0.72):
+    if maker not in (_smooth, _scan) and rng.random() < (0.45 if example.graphics else 0.72):
         _harm(example, rng)
     if rng.random() < 0.12:
         example.image = np.dstack([example.image @ LUMA] * 3)
@@ -81,6 +82,23 @@ def _photograph(sources: Sources, size: Size, rng: Random) -> Example:
         write_lines(band, range(band.height // 3 + 4, band.height + 8), [rng.choice([(0, 0, 0), (255,) * 3])], rng)
         large.paste(band, (0, rng.randrange(large.height - band.height)))
     return _shrunk(large, size, rng)
+
+
+def _scan(sources: Sources, size: Size, rng: Random) -> Example:
+    """Grey grain, or the paper's texture, is often the only sign that it is not pristine."""
+    example = _photograph(sources, size, rng)
+    if rng.random() < 0.3:
+        example.image = degradations.gaussian_blur(example.image, sigma := rng.uniform(0.35, 0.9))
+        example.blur = math.hypot(example.blur, sigma)
+    if rng.random() < 0.45:
+        example.spoil(example.image + rng.uniform(5, 20) * degradations.paper_texture(size, rng), "noise")
+    else:
+        grey = example.image.mean(2, keepdims=True)
+        grain = degradations.add_noise(grey, rng.uniform(4, 14), rng)[..., :1] - grey
+        example.spoil(example.image + grain, "noise")
+    if rng.random() < 0.25:
+        example.spoil(degradations.compress(example.image, rng, lowest=50), "compression")
+    return example
 
 
 def _drawing(sources: Sources, size: Size, rng: Random) -> Example:
