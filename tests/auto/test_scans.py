@@ -1,0 +1,48 @@
+"""Scans and GIFs with default options: grain, a paper's texture and dithering all go, and go evenly."""
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import hdanet
+from hdanet import scoring
+
+
+def textured(pixels, levels, period=3.3):
+    """Under the grey bumps of a print's paper: ripples of about one length, in every direction."""
+    rng, (y, x) = np.random.default_rng(0), np.indices(pixels.shape[:2])
+    waves = zip(*rng.uniform(0, 2 * np.pi, (2, 200)), period * rng.uniform(0.8, 1.25, 200), strict=True)
+    bumps = sum(np.cos(2 * np.pi * (x * np.cos(a) + y * np.sin(a)) / length + phase) for a, phase, length in waves)
+    return (pixels + levels / bumps.std() * bumps[..., None]).round().clip(0, 255).astype(np.uint8)
+
+
+def roughest_cell(image):
+    """The RMS of the finest detail, at the input's size, in the square of 16 pixels that has most."""
+    pixels = np.asarray(image.reduce(4), float)
+    detail = pixels[1:-1, 1:-1] - np.lib.stride_tricks.sliding_window_view(pixels, (3, 3), (0, 1)).mean((3, 4))
+    return np.asarray(Image.fromarray(np.square(detail).mean(2).astype(np.float32)).reduce(16)).max() ** 0.5
+
+
+@pytest.mark.parametrize("period", [2.8, 3.3, 4])
+def test_a_papers_texture_leaves_no_ridges(period):
+    small = textured(np.full((96, 96, 3), (170, 155, 120)), 14, period)
+    assert roughest_cell(hdanet.upscale(Image.fromarray(small))) < 2
+
+
+def test_a_real_prints_texture_leaves_no_ridges(shared):
+    large = hdanet.upscale(Image.open(shared / "real/web/oldphoto2.png"))
+    for wall in ((16, 400, 88, 472), (500, 410, 572, 482)):
+        assert roughest_cell(large.crop(wall)) < 2
+
+
+def test_dithering_goes_from_a_face(shared):
+    original = Image.open(shared / "benchmarks/Set5/baby.png").convert("RGB")
+    large = hdanet.upscale(original.reduce(4).convert("P").convert("RGB"))
+    for cheek in ((100, 260, 172, 332), (324, 260, 396, 332)):
+        assert roughest_cell(large.crop(cheek)) < 2.5
+
+
+def test_a_lossless_scan_of_textured_paper_is_not_taken_for_pristine(shared, engine):
+    for path in sorted((shared / "benchmarks/B100").iterdir())[::4]:
+        small = scoring.degrade(np.asarray(Image.open(path).convert("RGB"))[:320, :320], 2)
+        assert engine.chooser.choose([(textured(small, 8, period=5), None)]).model == "restore", path.name
