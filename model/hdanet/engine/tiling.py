@@ -176,8 +176,8 @@ def _bands(
         band = busy[rows.cells(cell)]
         tiles = []
         for columns in _spans(band.max(0), spec, min(widest, tile_cells // len(band)), shape[1]):
-            used = np.flatnonzero(band[:, columns.cells(cell)].any(1))
-            start, stop = rows.start + int(used[0]) * cell, min(rows.stop, rows.start + (int(used[-1]) + 1) * cell)
+            used = band[:, columns.cells(cell)].any(1).tobytes()
+            start, stop = rows.start + used.index(1) * cell, min(rows.stop, rows.start + (used.rindex(1) + 1) * cell)
             tiles.append(Tile(Span(start, stop, max(start, rows.first), min(stop, rows.last)), columns))
         yield Band(rows.first, done := rows.last, tiles)
     yield from flat(done, shape[0])
@@ -186,7 +186,7 @@ def _bands(
 def _spans(busy: Mask, spec: ModelSpec, most_cells: int, length: int) -> Iterator[Span]:
     """Cover each run of busy cells with as few spans as possible, nearly equal in size."""
     cell, shared = spec.multiple, spec.overlap // spec.multiple
-    edges = np.flatnonzero(np.diff(busy, prepend=False, append=False)).tolist()
+    edges = [at for at, (before, after) in enumerate(pairwise([False, *busy.tolist(), False])) if before != after]
     for begin, end in zip(edges[::2], edges[1::2], strict=True):
         steps = end - shared - begin
         count = max(1, -(-steps // max(1, most_cells - shared)))
