@@ -5,11 +5,12 @@ import subprocess
 import sys
 from functools import cache, partial
 from pathlib import Path
+from statistics import median
 
 import numpy as np
 from PIL import Image
 
-from benchmarks.measure import heading, race, row
+from benchmarks.measure import heading, row, timed
 
 
 def host(inputs):
@@ -41,9 +42,14 @@ def _speed(source, large):
     engine.runner.few_shapes = True
     engine.runner.forward = lambda _, __, tiles: [Enlarged(result(*tile.shape[:2]), "fp16") for tile in tiles]
     plan = images.plan(images.probe(source), Options(), Limits())
-    job = partial(pipeline.upscale_file, source, source.with_stem("result"), plan, engine)
-    job(Tally())
-    return plan.header.pixels / 1e6 / race({"it": lambda: job(Tally())}, 3)["it"]
+
+    def seconds():
+        taken = timed(partial(pipeline.upscale_file, source, target, plan, engine, Tally()))
+        target.unlink()  # a real job has no earlier result to truncate
+        return taken
+
+    target = source.with_stem("result")
+    return plan.header.pixels / 1e6 / median([seconds() for _ in range(26)][1:])
 
 
 if __name__ == "__main__":
