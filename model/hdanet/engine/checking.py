@@ -26,8 +26,8 @@ from hdanet.types import MODELS, SCALES, Pixels
 
 THREADS = 16
 SAMPLES = ((45, 70, 3, "uint8"), (64, 64, 1, "uint8"), (90, 33, 3, "uint16"), (20, 50, 1, "uint16"))
-# In 8-bit levels: the worst pixel and the mean.
-TOLERANCE = {"fp32": (2, 0.1), "int16": (3, 0.15), "fp16": (4, 0.3), "bf16": (16, 1.2)}
+# In 8-bit levels: the worst pixel and the mean. A sound H100 reaches 4.4 and 0.13 in fp16, by rounding alone.
+TOLERANCE = {"fp32": (2, 0.1), "int16": (3, 0.15), "fp16": (8, 0.3), "bf16": (16, 1.2)}
 
 
 class Wrong(Exception):
