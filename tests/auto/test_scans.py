@@ -6,6 +6,7 @@ from PIL import Image
 
 import hdanet
 from hdanet import scoring
+from hdanet.training.degradations import BAYER
 
 
 def textured(pixels, levels, period=3.3):
@@ -46,3 +47,25 @@ def test_a_lossless_scan_of_textured_paper_is_not_taken_for_pristine(shared, eng
     for path in sorted((shared / "benchmarks/B100").iterdir())[::4]:
         small = scoring.degrade(np.asarray(Image.open(path).convert("RGB"))[:320, :320], 2)
         assert engine.chooser.choose([(textured(small, 8, period=5), None)]).model == "restore", path.name
+
+
+@pytest.mark.parametrize(("period", "angle", "grain"), [(3.3, 0, 0), (3.7, 90, 2), (4.3, 45, 4)])
+def test_ribbed_paper_gains_no_stripes(shared, period, angle, grain):
+    scene = Image.open(shared / "benchmarks/B100/102061.jpg").convert("L").resize((180, 270), Image.Resampling.LANCZOS)
+    (y, x), turn = np.indices((270, 180)), np.radians(angle)
+    ribs = np.random.default_rng(0).normal(
+        8 * np.sin(2 * np.pi * (x * np.cos(turn) + y * np.sin(turn)) / period), grain
+    )
+    small = Image.fromarray((0.8 * np.asarray(scene) + 30 + ribs).astype(np.uint8))
+    sky, plain = (
+        np.asarray(large, float)[20:120, 560:]
+        for large in (hdanet.upscale(small), small.resize((720, 1080), Image.Resampling.LANCZOS))
+    )
+    assert sky.std() < 1.1 * plain.std()
+
+
+def test_ordered_dithering_is_not_taken_for_ribs(shared, engine):
+    scene = np.asarray(Image.open(shared / "benchmarks/Set5/baby.png").convert("RGB").reduce(2))
+    dithered = 17 * np.floor(scene / 17 + np.tile(BAYER, (64, 64))[..., None])
+    choice = engine.chooser.choose([(dithered.astype(np.uint8), None)])
+    assert (choice.model, choice.strength) == ("restore", 1)

@@ -11,6 +11,7 @@ from safetensors.numpy import load_file
 from hdanet import checkpoints
 from hdanet.auto import rule, sampling
 from hdanet.auto.estimator import Estimator
+from hdanet.auto.ribs import is_ribbed
 from hdanet.errors import ConfigurationError
 from hdanet.models import Choice
 from hdanet.types import Pixels
@@ -26,21 +27,25 @@ class Chooser:
 
     def choose(self, frames: Iterable[Planes]) -> Choice:
         first = next(frames := iter(frames))
-        traits = self.traits(chain([first], frames))
-        if traits and min(first[0].shape[:2]) < sampling.SIDE and first[0][..., 0].size < rule.FEWEST_PIXELS:
+        if not len(squares := _squares_of(chain([first], frames))):
+            return rule.FLAT
+        traits = self.estimator.traits(squares)
+        if min(first[0].shape[:2]) < sampling.SIDE and first[0][..., 0].size < rule.FEWEST_PIXELS:
             return rule.choose_for_tiny(traits)
-        return rule.choose(traits) if traits else rule.FLAT
-
-    def traits(self, frames: Iterable[Planes]) -> rule.Traits | None:
-        """Of all the frames together. None if each is one flat colour."""
-        squares = np.concatenate([sampling.sample(*planes) for planes in frames])
-        if len(squares) > sampling.MOST:
-            squares = squares[np.arange(sampling.MOST) * len(squares) // sampling.MOST]
-        return self._estimator.traits(squares) if len(squares) else None
+        choice = rule.choose(traits)
+        return rule.gentler(choice) if is_ribbed(squares) else choice
 
     @cached_property
-    def _estimator(self) -> Estimator:
+    def estimator(self) -> Estimator:
         try:
             return Estimator(load_file(WEIGHTS))
         except (OSError, SafetensorError, KeyError) as error:
             raise ConfigurationError(f"The file {WEIGHTS} is missing or damaged: {error}") from None
+
+
+def _squares_of(frames: Iterable[Planes]) -> sampling.Squares:
+    """Of all the frames together. There are none if each is one flat colour."""
+    squares = np.concatenate([sampling.sample(*planes) for planes in frames])
+    return (
+        squares[np.arange(sampling.MOST) * len(squares) // sampling.MOST] if len(squares) > sampling.MOST else squares
+    )

@@ -48,6 +48,14 @@ def choose(traits: Traits) -> Choice:
     return Choice(model="photo", reason=f"It is sharp and has little noise, but {flaw}.")
 
 
+def gentler(choice: Choice) -> Choice:
+    """For a picture with a regular texture all over it. `clean` would draw false stripes, and `restore` sharpen it."""
+    texture = "A regular texture lies all over it, as on ribbed paper."
+    if choice.model == "restore":
+        return Choice(model="restore", strength=LEAST_STRENGTH, reason=f"{choice.reason} {texture}")
+    return Choice(model="photo", reason=texture) if choice.model == "clean" else choice
+
+
 def choose_for_tiny(traits: Traits) -> Choice:
     """Smaller than one of the estimator's squares, a picture is too small to tell noise or blur from what it shows."""
     model = "graphics" if traits.graphics > 0.5 else "photo" if traits.compression > 2 else "clean"

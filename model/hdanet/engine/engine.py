@@ -45,7 +45,7 @@ class Engine:
         self.runner.backend.tune()
         self.runner.networks.clear()
         sample = np.arange(48, dtype=np.uint8).reshape(4, 4, 3)
-        self.chooser.traits([(sample, None)])
+        self.chooser.choose([(sample, None)])
         for model in MODELS:
             for scale in SCALES:
                 list(self.enlarge(sample, model, scale))

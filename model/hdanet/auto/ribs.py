@@ -1,0 +1,31 @@
+"""Finds a regular texture that lies over a whole picture: ribbed paper, a weave, a printing screen or scan lines.
+
+The estimator takes it for sharp detail, or for noise.
+"""
+
+import numpy as np
+
+from hdanet.auto.sampling import SIDE, Squares
+
+FEWEST_SQUARES = 9  # fewer lie so close together that one fence can fill them all
+FAINTEST = 2  # the amplitude, in levels
+STEADY = 0.75  # the lower quartile of the squares' amplitudes, over the upper one
+PROMINENT = 10  # times the amplitude of a typical frequency
+
+_WINDOW = np.outer(*[np.hanning(SIDE) / np.hanning(SIDE).sum()] * 2).astype(np.float32)
+_DOWN, _ACROSS = np.meshgrid(np.abs(np.fft.fftfreq(SIDE)), np.fft.rfftfreq(SIDE), indexing="ij")
+_FINE = np.hypot(_DOWN, _ACROSS) > 1 / 8
+_ALTERNATING = (np.maximum(_DOWN, _ACROSS) > 0.45)[_FINE]
+
+
+def is_ribbed(squares: Squares) -> bool:
+    """Whether one wave is about equally strong in most squares. The stripes of a scene differ from place to place."""
+    if len(squares) < FEWEST_SQUARES:
+        return False
+    green, quarter = squares[..., 1], len(squares) // 4
+    spectra = np.fft.rfft2((green - green.mean((1, 2), keepdims=True)) * _WINDOW)
+    amplitudes = np.sort(2 * np.abs(spectra[:, _FINE]), 0)
+    low, high = amplitudes[quarter], amplitudes[-1 - quarter]
+    steady = (low > max(FAINTEST, PROMINENT * np.median(low))) & (low > STEADY * high)
+    # Where pixels alternate more strongly still, it is ordered dithering, which `restore` removes.
+    return bool(low[steady & ~_ALTERNATING].max(initial=0) > low[_ALTERNATING].max())
