@@ -48,14 +48,14 @@ def _merely_compressed(large: Floats, size: Size, rng: Random) -> Floats:
 
 def _scanned_print(large: Floats, size: Size, rng: Random) -> Floats:
     image = gaussian_blur(resize_anyhow(large, size, rng), rng.uniform(0.3, 0.9))
-    image = add_noise(image + rng.triangular(3, 20, 6) * paper_texture(size, rng), rng.triangular(0, 12, 0), rng)
+    image = add_noise(image + rng.uniform(6, 20) * paper_texture(size, rng), rng.uniform(0, 12), rng)
     return compress(image, rng, lowest=50) if rng.random() < 0.7 else image
 
 
 def paper_texture(size: Size, rng: Random) -> Floats:
     """Grey bumps of nearly one size, with an RMS of 1. They line up by chance, and a network takes them for hair."""
     down, across = np.fft.fftfreq(size[1])[:, None], np.fft.rfftfreq(size[0])
-    ring = np.exp(-0.5 * ((np.hypot(down, across) - rng.uniform(0.11, 0.4)) / rng.uniform(0.04, 0.14)) ** 2)
+    ring = np.exp(-0.5 * ((np.hypot(down, across) - rng.uniform(0.2, 0.42)) / rng.uniform(0.04, 0.12)) ** 2)
     direction = 1 + rng.uniform(0, 0.6) * np.cos(2 * np.arctan2(down, across) + rng.uniform(0, math.tau))
     draw = np.random.default_rng(rng.getrandbits(32)).standard_normal(size[::-1])
     bumps = np.fft.irfft2(np.fft.rfft2(draw) * ring * direction, draw.shape)
