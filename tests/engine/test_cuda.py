@@ -10,7 +10,7 @@ import pytest
 import torch
 
 from hdanet import checkpoints, gpu
-from hdanet.engine import compiling, cuda, finish, runner
+from hdanet.engine import checking, compiling, cuda, finish, runner
 from hdanet.engine.backend import Enlarged
 from hdanet.engine.modules import as_module
 from hdanet.errors import ConfigurationError, DeviceLost, UnusableGpu
@@ -80,6 +80,25 @@ def test_fp16_on_a_gpu_agrees_with_the_cpu(make_engine, channels, unit):
     assert gap(enlarged(engine, pixels, tally=tally), enlarged(make_engine(), pixels)).max() <= 2 * int(unit)
     assert (engine.device, engine.runner.precision) == ("cuda", "fp16")
     assert tally.gpu_seconds > 0
+
+
+@pytest.mark.usefixtures("pretend_gpu")
+def test_the_rounding_of_a_sound_h100_does_not_stop_a_worker(make_engine, monkeypatch):
+    monkeypatch.setattr(checking, "MODELS", ["clean"])
+    engine = make_engine(device="cuda", precision="auto")
+    forward = engine.runner.forward
+
+    def rounded(*batch):
+        results = forward(*batch)
+        if results[0].pixels.itemsize == 2:
+            results[0].pixels[5, 5] += round(levels * 257)
+        return results
+
+    engine.runner.forward, levels = rounded, 4.5
+    checking.vouch_for(engine)
+    levels = 9
+    with pytest.raises(UnusableGpu, match="wrong results"):
+        checking.vouch_for(engine)
 
 
 @pytest.mark.usefixtures("pretend_gpu")
