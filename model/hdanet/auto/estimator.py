@@ -64,4 +64,5 @@ class Estimator:
         )
         # One small product for each square: BLAS would wake its threads for a large one, and they spin on our cores.
         rows = patches.reshape(count, places**2, -1)
-        return (rows @ weight.reshape(rows.shape[2], -1)).reshape(count, places, places, -1)
+        products: Floats = rows @ weight.reshape(rows.shape[2], -1)
+        return products.reshape(count, places, places, -1)

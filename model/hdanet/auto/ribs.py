@@ -14,7 +14,7 @@ PROMINENT = 10  # times the amplitude of a typical frequency
 
 _WINDOW = np.outer(*[np.hanning(SIDE) / np.hanning(SIDE).sum()] * 2).astype(np.float32)
 _DOWN, _ACROSS = np.meshgrid(np.abs(np.fft.fftfreq(SIDE)), np.fft.rfftfreq(SIDE), indexing="ij")
-_FINE = np.hypot(_DOWN, _ACROSS) > 1 / 8
+_FINE = np.hypot(_DOWN, _ACROSS) > 1 / 5.5  # longer waves come to no harm, and soft scenes are full of them
 _ALTERNATING = (np.maximum(_DOWN, _ACROSS) > 0.45)[_FINE]
 
 
