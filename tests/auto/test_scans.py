@@ -7,6 +7,7 @@ from PIL import Image
 import hdanet
 from hdanet import scoring
 from hdanet.training.degradations import BAYER
+from tests.engine.samples import texture
 
 
 def textured(pixels, levels, period=3.3):
@@ -69,3 +70,7 @@ def test_ordered_dithering_is_not_taken_for_ribs(shared, engine):
     dithered = 17 * np.floor(scene / 17 + np.tile(BAYER, (64, 64))[..., None])
     choice = engine.chooser.choose([(dithered.astype(np.uint8), None)])
     assert (choice.model, choice.strength) == ("restore", 1)
+
+
+def test_a_pattern_in_fine_colours_is_not_taken_for_ribs(engine):
+    assert {engine.chooser.choose([(texture(160, 160, seed), None)]).model for seed in range(12)} == {"clean"}

@@ -4,6 +4,7 @@ The estimator takes it for sharp detail, or for noise.
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hdanet.auto.sampling import SIDE, Squares
 
@@ -19,13 +20,21 @@ _ALTERNATING = (np.maximum(_DOWN, _ACROSS) > 0.45)[_FINE]
 
 
 def is_ribbed(squares: Squares) -> bool:
-    """Whether one wave is about equally strong in most squares. The stripes of a scene differ from place to place."""
+    """Whether one grey wave is about equally strong in most squares. A scene's stripes differ from place to place."""
     if len(squares) < FEWEST_SQUARES:
         return False
     green, quarter = squares[..., 1], len(squares) // 4
-    spectra = np.fft.rfft2((green - green.mean((1, 2), keepdims=True)) * _WINDOW)
-    amplitudes = np.sort(2 * np.abs(spectra[:, _FINE]), 0)
+    amplitudes = np.sort(_amplitudes(green), 0)
     low, high = amplitudes[quarter], amplitudes[-1 - quarter]
-    steady = (low > max(FAINTEST, PROMINENT * np.median(low))) & (low > STEADY * high)
+    steady = low * ((low > max(FAINTEST, PROMINENT * np.median(low))) & (low > STEADY * high) & ~_ALTERNATING)
     # Where pixels alternate more strongly still, it is ordered dithering, which `restore` removes.
-    return bool(low[steady & ~_ALTERNATING].max(initial=0) > low[_ALTERNATING].max())
+    if steady[wave := steady.argmax()] <= low[_ALTERNATING].max():
+        return False
+    # A coloured wave is the picture's own pattern, and the gentler models would fade it.
+    return all(np.median(_amplitudes(squares[..., other] - green)[:, wave]) < low[wave] / 2 for other in (0, 2))
+
+
+def _amplitudes(planes: NDArray[np.float32]) -> NDArray[np.float32]:
+    """(squares, fine frequencies), in levels."""
+    spectra = np.fft.rfft2((planes - planes.mean((1, 2), keepdims=True)) * _WINDOW)
+    return np.asarray(2 * np.abs(spectra[:, _FINE]), np.float32)
