@@ -1,4 +1,4 @@
-"""Scans and GIFs with default options: grain, a paper's texture and dithering all go, and go evenly."""
+"""Scans and GIFs with default options: fine paper texture and dithering go, and ribs gain no stripes."""
 
 import numpy as np
 import pytest

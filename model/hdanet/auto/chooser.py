@@ -29,14 +29,14 @@ class Chooser:
         first = next(frames := iter(frames))
         if not len(squares := _squares_of(chain([first], frames))):
             return rule.FLAT
-        traits = self.estimator.traits(squares)
+        traits = self._estimator.traits(squares)
         if min(first[0].shape[:2]) < sampling.SIDE and first[0][..., 0].size < rule.FEWEST_PIXELS:
             return rule.choose_for_tiny(traits)
         choice = rule.choose(traits)
-        return rule.gentler(choice) if is_ribbed(squares) else choice
+        return rule.gentler(choice) if choice.model in rule.HARSH_ON_RIBS and is_ribbed(squares) else choice
 
     @cached_property
-    def estimator(self) -> Estimator:
+    def _estimator(self) -> Estimator:
         try:
             return Estimator(load_file(WEIGHTS))
         except (OSError, SafetensorError, KeyError) as error:
@@ -46,6 +46,6 @@ class Chooser:
 def _squares_of(frames: Iterable[Planes]) -> sampling.Squares:
     """Of all the frames together. There are none if each is one flat colour."""
     squares = np.concatenate([sampling.sample(*planes) for planes in frames])
-    return (
-        squares[np.arange(sampling.MOST) * len(squares) // sampling.MOST] if len(squares) > sampling.MOST else squares
-    )
+    if len(squares) > sampling.MOST:
+        squares = squares[np.arange(sampling.MOST) * len(squares) // sampling.MOST]
+    return squares

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from hdanet.models import Choice
 
 FLAT = Choice(model="clean", reason="The picture is one flat colour.")
+HARSH_ON_RIBS = ("clean", "restore")  # the first draws false stripes, and the second sharpens the true ones
 UNSEEN = 0.6  # levels of noise or of compression
 GRAINY = 1.3  # levels of noise, which `clean` would sharpen
 FEWEST_PIXELS = 40 * 40
@@ -49,11 +50,11 @@ def choose(traits: Traits) -> Choice:
 
 
 def gentler(choice: Choice) -> Choice:
-    """For a picture with a regular texture all over it. `clean` would draw false stripes, and `restore` sharpen it."""
+    """In place of one of `HARSH_ON_RIBS`, for a picture with a regular texture all over it."""
     texture = "A regular texture lies all over it, as on ribbed paper."
     if choice.model == "restore":
         return Choice(model="restore", strength=LEAST_STRENGTH, reason=f"{choice.reason} {texture}")
-    return Choice(model="photo", reason=texture) if choice.model == "clean" else choice
+    return Choice(model="photo", reason=texture)
 
 
 def choose_for_tiny(traits: Traits) -> Choice:
