@@ -14,6 +14,9 @@ from hdanet.training.perceptual import Perceptual
 from hdanet.training.recipe import Recipe
 
 OUTLIER = 0.15  # a patch's error counts logarithmically past this
+SHIFT = 12  # in pixels, down and across: it moves the edges of every shape of attention window
+SHIFT_MARGIN = 4  # what lies this near a patch's edge, shifted or not, is not compared
+SEAM_WEIGHT = 0.2
 
 
 class Learner:
@@ -21,6 +24,7 @@ class Learner:
         self._recipe, self._device = recipe, device
         self.network = _initial(recipe, start).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.optimiser = Optimiser(self.network)
+        self._shifted = recipe.batch // 8 if recipe.model == "restore" else 0
         self._perceptual = Perceptual(recipe.vgg).to(device) if recipe.perceptual else None
         self._luma = TO_YCC[0].view(3, 1, 1).to(device)
         # Whatever the batch, the pixel-sharp pairs together weigh a sixteenth as much as the pictures.
@@ -61,10 +65,20 @@ class Learner:
         each = torch.lerp(error.abs().mean((1, 2, 3)), rms, self._squared)
         each = torch.where(each < OUTLIER, each, OUTLIER * (1 + (each.clamp(min=OUTLIER) / OUTLIER).log()))
         loss = (each * self._shares).sum()
+        if self._shifted:
+            moved = self.network(small[: self._shifted].roll((SHIFT, SHIFT), (2, 3)))
+            loss = loss + SEAM_WEIGHT * seams(result[: self._shifted], moved, self._recipe.scale)
         if self._perceptual:  # on the pictures alone: text and codes must gain no texture
             batch = self._recipe.batch
             loss = loss + self._recipe.perceptual * self._perceptual(result[:batch], large[:batch]).mean()
         return loss
+
+
+def seams(result: Tensor, moved: Tensor, scale: int) -> Tensor:
+    """The RMS of what changes when the input is rolled by `SHIFT`. It shows as patches the shape of the windows."""
+    shift, first = SHIFT * scale, SHIFT_MARGIN * scale
+    here, there = slice(first, -first - shift), slice(first + shift, -first)
+    return ((result[..., here, here] - moved[..., there, there]).square().mean() + 1e-8).sqrt()
 
 
 def _initial(recipe: Recipe, start: HDANet | None) -> HDANet:
