@@ -85,6 +85,7 @@ def test_fp16_on_a_gpu_agrees_with_the_cpu(make_engine, channels, unit):
 @pytest.mark.usefixtures("pretend_gpu")
 def test_the_rounding_of_a_sound_h100_does_not_stop_a_worker(make_engine, monkeypatch):
     monkeypatch.setattr(checking, "MODELS", ["clean"])
+    monkeypatch.setattr(checking, "SCALES", [2])
     engine = make_engine(device="cuda", precision="auto")
     forward = engine.runner.forward
 

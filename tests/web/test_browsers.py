@@ -38,11 +38,14 @@ def test_pictures_are_enlarged_compared_kept_downloaded_and_removed(session, sta
     assert (name, result.shape) == ("a-x4.png", (64, 96, 3))
     session.click("#real")
     session.type("#divider", "\ue011")  # Home
-    x, y = session.run(
-        "(({x, y}) => [x, y].map(Math.round))(document.querySelector('#after img').getBoundingClientRect())"
-    )
-    screen = np.asarray(Image.open(io.BytesIO(session.screenshot())).convert("RGB"))
-    np.testing.assert_array_equal(screen[y : y + 64, x : x + 96], result)
+
+    def shown():
+        x, y = session.run(
+            "(({x, y}) => [x, y].map(Math.round))(document.querySelector('#after img').getBoundingClientRect())"
+        )
+        return np.asarray(Image.open(io.BytesIO(session.screenshot())).convert("RGB"))[y : y + 64, x : x + 96]
+
+    eventually(lambda: np.array_equal(shown(), result), seconds=10)  # painting follows the key
 
     session.select("#rival", "pixel")
     session.wait_for("#before img[alt='The other result']")
