@@ -37,7 +37,8 @@ class Convolutions(NamedTuple):
         biases, transform = aligned(len(layers), CHANNELS), np.kron(G, G).astype(np.float32)
         for index, (weight, bias) in enumerate(layers):
             outputs, inputs, _, _ = weight.shape
-            matrices = (transform @ weight.transpose(2, 3, 1, 0).reshape(9, -1)).reshape(36, inputs, outputs)
+            # One small product for each input: BLAS would wake its threads for a large one, and they spin.
+            matrices = (transform @ weight.transpose(1, 2, 3, 0).reshape(inputs, 9, outputs)).swapaxes(0, 1)
             units[index], biases[index, :outputs] = longest_column(matrices) / LENGTH, bias
             filters[index] = panel(matrices / units[index, :, None, None], dtype).reshape(36, -1)
         return cls(filters, units, biases)
