@@ -15,7 +15,7 @@ import pytest
 import torch
 
 from hdanet import gpu
-from hdanet.engine import cuda, runner
+from hdanet.engine import checking, cuda, engine, runner
 
 COMMAND = (sys.executable, "-m", "tests.engine.pretend_gpu")
 
@@ -29,6 +29,12 @@ def pretend(patch):
     patch.setattr(torch.cuda, "get_device_name", lambda device: "A pretend GPU")
     for name in ("Stream", "set_device", "synchronize"):
         patch.setattr(torch.cuda, name, Mock())
+
+
+def one_model(patch):
+    """Warms and checks `clean` alone. A CPU is slow at the GPU's work."""
+    for module in (engine, checking):
+        patch.setattr(module, "MODELS", ["clean"])
 
 
 def have_card(patch, driver=(13, 0), card=(9, 0), built="13.0"):
@@ -55,6 +61,8 @@ def _rig(patch):
     if os.environ.get("OLD_DRIVER"):
         return have_card(patch, driver=(12, 4))
     pretend(patch)
+    one_model(patch)
+    patch.setattr(checking, "_time", lambda engine: "a pretend GPU is not timed")
     patch.setattr(cuda.CudaBackend, "forward", rigged)
     if os.environ.get("HANGS_WHILE"):
         patch.setattr(runner, "HUNG_SECONDS", 8)

@@ -17,7 +17,7 @@ from hdanet.errors import ConfigurationError, DeviceLost, UnusableGpu
 from hdanet.models import Variant
 from hdanet.network import HDABlock
 from hdanet.tally import Tally
-from tests.engine.pretend_gpu import have_card, pretend
+from tests.engine.pretend_gpu import have_card, one_model, pretend
 from tests.engine.samples import enlarged, gap, texture
 from tests.programs import program
 
@@ -28,6 +28,7 @@ ignore_torch_warnings = pytest.mark.filterwarnings("ignore:::torch")
 @pytest.fixture
 def pretend_gpu(monkeypatch):
     pretend(monkeypatch)
+    one_model(monkeypatch)
 
 
 @pytest.fixture(params=["pretend", pytest.param("real", marks=needs_gpu)])
@@ -84,7 +85,7 @@ def test_fp16_on_a_gpu_agrees_with_the_cpu(make_engine, channels, unit):
 
 @pytest.mark.usefixtures("pretend_gpu")
 def test_the_rounding_of_a_sound_h100_does_not_stop_a_worker(make_engine, monkeypatch):
-    monkeypatch.setattr(checking, "MODELS", ["clean"])
+    monkeypatch.setattr(checking, "SAMPLES", [(20, 30, 1, "uint16")])
     monkeypatch.setattr(checking, "SCALES", [2])
     engine = make_engine(device="cuda", precision="auto")
     forward = engine.runner.forward

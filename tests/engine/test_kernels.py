@@ -1,7 +1,6 @@
 """Each of the CPU's kernels against the plain layer that it stands for. `test_results.py` has them together."""
 
 import os
-import platform
 import subprocess
 import sys
 from functools import cache
@@ -14,7 +13,7 @@ import torch.nn.functional as F
 
 from hdanet import checkpoints
 from hdanet.engine import finish
-from hdanet.engine.cpu import attention, cells, finishing, layers, program, winograd
+from hdanet.engine.cpu import attention, cells, finishing, layers, processor, program, winograd
 from hdanet.engine.cpu.simd import LANES, aligned
 from hdanet.models import SHIPPED
 from tests.engine.samples import enlarged, gap, texture
@@ -114,7 +113,7 @@ def test_the_finishing():
     assert difference.mean() < 0.001
 
 
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="needs a processor that runs AVX2")
+@pytest.mark.skipif(processor.block(4) == (4, 1), reason="without AVX-512, every other test runs the code for AVX2")
 def test_code_for_avx2_gives_the_same_picture(make_engine, tmp_path):
     script = f"""
 import numpy as np

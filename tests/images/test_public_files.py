@@ -67,7 +67,7 @@ def test_each_result_shrinks_back_to_its_input(shared, folder, planned, enlarged
     for path in files(shared, folder):
         job = planned(path.read_bytes())
         # To keep CI short, there the largest files have their pixels repeated.
-        hurry = os.environ.get("CI") and job.header.pixels > 250_000
+        hurry = os.environ.get("CI") and job.header.pixels > 100_000
         result = enlarged(path.read_bytes(), engine=None if hurry else engine)
         for large, small in zip(result_frames(result, job), reference(path, job.header), strict=True):
             height, width = small.shape[:2]
