@@ -18,7 +18,7 @@ from tests.known_pictures import known_pictures
 
 
 def auto(inputs):
-    """PSNR of `auto` beside each model and Lanczos, on 250 pictures of ten kinds at each of two scales."""
+    """PSNR of `auto` beside each model and Lanczos, on 25 pictures of each kind at each of two scales."""
     for scale in (4, 2):
         heading(f"Auto, ×{scale}", "Kind", "Lanczos", *(f"`{m}`" for m in (*MODELS, "auto")), "To the best", "Chosen")
         for kind, pictures in known_pictures(inputs.photos[0].parents[1], 25, scale, inputs.seed).items():

@@ -18,6 +18,7 @@ SETS = ("Set5", "Set14", "B100", "Urban100")
 KINDS = {
     "photo": ("JPEG",),
     "restore": ("noisy", "blurred"),
+    "grain": ("coarse grain",),
     "graphics": ("screenshot", "screenshot with a photograph"),
 }
 

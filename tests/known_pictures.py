@@ -21,7 +21,7 @@ from hdanet.training.screens import browser
 CLIP_ART = Path("/usr/share/openclipart/svg/animals")
 WIDTH, HEIGHT = 160, 120  # of an input, where the original is large enough
 KINDS = ("pristine", "JPEG", "JPEG saved as PNG", "noisy", "blurred", "resized twice", "screenshot", "cartoon")
-KINDS += ("cartoon, once a JPEG", "screenshot with a photograph")
+KINDS += ("cartoon, once a JPEG", "screenshot with a photograph", "coarse grain")
 
 
 class Known(NamedTuple):
@@ -65,6 +65,11 @@ def _harmed(kind, large, scale, rng):
         shape = (small.height, small.width, rng.choice([1, 3]))
         grain = np.random.default_rng(rng.getrandbits(32)).normal(0, rng.uniform(4, 18), shape)
         return _saved(Image.fromarray((small + grain).round().clip(0, 255).astype(np.uint8)), "TIFF")
+    if kind == "coarse grain":
+        soft = np.asarray(shrunk(large.filter(ImageFilter.GaussianBlur(scale * rng.uniform(0, 0.7)))))
+        grain = rng.uniform(5, 14) * clumps(small.size, rng.uniform(1.6, 3), rng.getrandbits(32))
+        scan = Image.fromarray((soft + grain).round().clip(0, 255).astype(np.uint8))
+        return _saved(scan, "JPEG", quality=88) if rng.random() < 0.5 else _saved(scan, "TIFF")
     if kind == "blurred":
         small = shrunk(large.filter(ImageFilter.GaussianBlur(scale * rng.uniform(0.45, 1.2))))
         return _saved(small, rng.choice(["PNG", "JPEG"]), quality=90)
@@ -74,6 +79,13 @@ def _harmed(kind, large, scale, rng):
         between = _opened(_saved(between, "JPEG", quality=rng.randint(60, 90)))
         return _saved(between.resize(small.size, Resampling.BILINEAR), "JPEG", quality=rng.randint(70, 92))
     return _saved(small, "PNG")
+
+
+def clumps(size, zoom, seed=0):
+    """Grey noise that was enlarged, as a scanner enlarges a film's grain: (height, width, 1), with an RMS of 1."""
+    fine = np.random.default_rng(seed).standard_normal((round(size[1] / zoom), round(size[0] / zoom)), np.float32)
+    coarse = np.asarray(Image.fromarray(fine).resize(size, Resampling.BICUBIC))
+    return coarse[..., None] / coarse.std()
 
 
 def _photograph(path, scale):

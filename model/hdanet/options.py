@@ -54,8 +54,8 @@ class Options(BaseModel):
         default="auto",
         max_length=220,
         description="`auto` looks at the pixels, and chooses among `clean` (pristine pictures), `photo` (compressed "
-        "ones), `restore` (noisy or soft ones) and `graphics` (screenshots). `pixel` keeps pixel art's hard edges and "
-        "colours. `GET /v1/models` lists any others.",
+        "ones), `restore` (noisy or soft ones), `grain` (coarse grain) and `graphics` (screenshots). `pixel` keeps "
+        "pixel art's hard edges and colours. `GET /v1/models` lists any others.",
         examples=["auto"],
     )
     strength: float | None = Field(

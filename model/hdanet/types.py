@@ -7,10 +7,11 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 Scale = Literal[2, 3, 4]
-ShippedModel = Literal["clean", "photo", "restore", "graphics"]
+ShippedModel = Literal["clean", "photo", "restore", "grain", "graphics"]
 Precision = Literal["fp32", "fp16", "bf16", "int16"]
 SCALES: tuple[Scale, ...] = get_args(Scale)
 MODELS: tuple[ShippedModel, ...] = get_args(ShippedModel)
+DENOISERS: tuple[ShippedModel, ...] = ("restore", "grain")
 
 type Pixels = NDArray[np.unsignedinteger[Any]]
 """(height, width, channels), uint8 or uint16, using the type's full range."""

@@ -1,4 +1,4 @@
-"""Scans and GIFs with default options: fine paper texture and dithering go, and ribs gain no stripes."""
+"""Scans and GIFs with default options: grain, paper texture and dithering go, and ribs gain no stripes."""
 
 import numpy as np
 import pytest
@@ -7,7 +7,9 @@ from PIL import Image
 import hdanet
 from hdanet import scoring
 from hdanet.training.degradations import BAYER
+from hdanet.types import DENOISERS
 from tests.engine.samples import texture
+from tests.known_pictures import clumps
 
 
 def textured(pixels, levels, period=3.3):
@@ -37,6 +39,16 @@ def test_a_real_prints_texture_leaves_no_ridges(shared):
         assert roughest_cell(large.crop(wall)) < 2
 
 
+@pytest.mark.parametrize("scale", [2, 4])
+@pytest.mark.parametrize(("kind", "size"), [("film", 2), ("film", 2.6), ("paper", 5), ("paper", 6.5)])
+def test_coarse_grain_is_halved_all_over_a_sky_and_leaves_no_patches(shared, kind, size, scale):
+    scene = 0.8 * np.asarray(Image.open(shared / "benchmarks/B100/126007.jpg").convert("RGB").reduce(2)) + 25
+    film = (scene + 8 * clumps(scene.shape[1::-1], size)).round().astype(np.uint8)
+    large = hdanet.upscale(Image.fromarray(film if kind == "film" else textured(scene, 8, size)), scale)
+    left = (np.asarray(large.reduce(scale)) - scene)[8:56, 8:104, 1].reshape(3, 16, 6, 16)
+    assert left.std((1, 3)).max() < 4
+
+
 def test_dithering_goes_from_a_face(shared):
     original = Image.open(shared / "benchmarks/Set5/baby.png").convert("RGB")
     large = hdanet.upscale(original.reduce(4).convert("P").convert("RGB"))
@@ -47,7 +59,7 @@ def test_dithering_goes_from_a_face(shared):
 def test_a_lossless_scan_of_textured_paper_is_not_taken_for_pristine(shared, engine):
     for path in sorted((shared / "benchmarks/B100").iterdir())[::4]:
         small = scoring.degrade(np.asarray(Image.open(path).convert("RGB"))[:320, :320], 2)
-        assert engine.chooser.choose([(textured(small, 8, period=5), None)]).model == "restore", path.name
+        assert engine.chooser.choose([(textured(small, 8, period=5), None)]).model in DENOISERS, path.name
 
 
 @pytest.mark.parametrize(("period", "angle", "grain"), [(3.3, 0, 0), (3.7, 90, 2), (4.3, 45, 4)])

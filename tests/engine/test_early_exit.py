@@ -13,7 +13,7 @@ from hdanet.engine import finish
 from hdanet.models import SHIPPED
 from hdanet.smoothness import CELL, FADE, roughness
 from hdanet.tally import Tally
-from hdanet.types import MODELS, SCALES
+from hdanet.types import DENOISERS, MODELS, SCALES
 from tests.engine.samples import enlarged, gap, texture
 
 
@@ -23,7 +23,7 @@ def sky(height, width, grain=0.6):
 
 
 def landscape(model="photo"):
-    pixels = sky(128, 160, grain=0.1 if model == "restore" else 0.6)
+    pixels = sky(128, 160, grain=0.1 if model in DENOISERS else 0.6)
     pixels[108:], pixels[44:52, 140:148] = texture(20, 160), 0
     return pixels
 
@@ -105,8 +105,8 @@ def test_a_photograph_changes_little_anywhere(make_engine, shared, model):
     difference = gap(
         enlarged(make_engine(precision="auto"), pixels, model, 4, tally), enlarged(make_engine(), pixels, model, 4)
     )
-    # Its sky has grain, which `restore` must remove.
-    assert tally.skipped_pixels == 0 if model == "restore" else tally.skipped_pixels > 0.1 * tally.done_pixels
+    # Its sky has grain, which a denoiser must remove.
+    assert tally.skipped_pixels == 0 if model in DENOISERS else tally.skipped_pixels > 0.1 * tally.done_pixels
     assert difference.mean() < 0.5
     assert difference.max() <= 16
 

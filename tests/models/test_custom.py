@@ -149,7 +149,7 @@ def test_a_bad_file_is_named_and_passed_over(models_dir, tmp_path):
     for name, (content, _) in saved.items():
         torch.save(content, tmp_path / name)
     found = catalogue(tmp_path)
-    assert [spec.id for spec in found.all()] == ["clean", "photo", "restore", "graphics", "pixel", "fine"]
+    assert [spec.id for spec in found.all()] == ["clean", "photo", "restore", "grain", "graphics", "pixel", "fine"]
     expected = {name: words for name, (_, words) in (files | saved).items() if words}
     assert {path.name for path in found.passed_over} == set(expected)
     for path, reason in found.passed_over.items():
@@ -167,7 +167,7 @@ def test_a_missing_extra_is_explained(models_dir, monkeypatch):
 
 
 def test_a_name_is_never_a_path(models_dir, tmp_path):
-    with pytest.raises(InvalidOption, match="one of auto, clean, photo, restore, graphics, pixel, not"):
+    with pytest.raises(InvalidOption, match="one of auto, clean, photo, restore, grain, graphics, pixel, not"):
         catalogue(tmp_path).find(str(models_dir / "grey"))
     with pytest.raises(ConfigurationError, match=r"HDANET_MODELS_DIR: .* cannot be read"):
         catalogue(tmp_path / "mistyped")

@@ -17,7 +17,7 @@ from tests.models.samples import untiled
 from tests.service.helpers import IMAGE, WAIT, ending, events, picture, post, refusal, status, submit
 from tests.stack import HDANET, Stack, eventually
 
-SHIPPED = ["clean", "photo", "restore", "graphics", "pixel"]
+SHIPPED = ["clean", "photo", "restore", "grain", "graphics", "pixel"]
 
 
 @pytest.fixture

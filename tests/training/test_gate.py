@@ -11,7 +11,7 @@ from hdanet import checkpoints, scoring
 from hdanet.engine import Engine
 from hdanet.settings import EngineSettings
 from hdanet.training import stability
-from hdanet.types import MODELS, SCALES
+from hdanet.types import DENOISERS, MODELS, SCALES
 
 CARD = (checkpoints.SHIPPED / "README.md").read_text(encoding="utf-8")
 SETS = ["Set5", "Set14"]
@@ -30,8 +30,15 @@ def faults(network):
     return [fault for finding in stability.examine(network) for fault in finding.faults]
 
 
-@every_checkpoint
-@pytest.mark.parametrize("name", SETS)
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize(
+    ("name", "scale"),
+    [
+        pytest.param(name, scale, marks=[pytest.mark.thorough] * (name == "Set14" and scale < 4))
+        for name in SETS
+        for scale in SCALES
+    ],
+)
 def test_scores_are_no_lower_than_recorded(benchmark, name, model, scale):
     assert_as_recorded(benchmark(name, model, scale).mean.hdanet, name, model, scale)
 
@@ -46,14 +53,14 @@ def test_pixel_sharp_input_gives_no_garbage_and_fits_fp16(model, scale):
 @every_checkpoint
 def test_it_has_an_early_exit(model, scale):
     limit = checkpoints.read(checkpoints.locate(model, scale)).tensors["exit.limit"].item()
-    assert limit == 0.5 if model == "restore" else limit >= 1
+    assert limit == 0.5 if model in DENOISERS else limit >= 1
 
 
 def test_the_card_holds_the_checksum_of_every_shipped_file():
     recorded = {name: digest for digest, name in re.findall(r"^([0-9a-f]{64})  (\S+)$", CARD, re.MULTILINE)}
     files = checkpoints.SHIPPED.glob("*.safetensors")
     assert recorded == {path.name: hashlib.sha256(path.read_bytes()).hexdigest() for path in files}
-    assert len(recorded) == 13
+    assert len(recorded) == 16
 
 
 @pytest.mark.parametrize("scale", SCALES)

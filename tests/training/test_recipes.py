@@ -1,4 +1,4 @@
-"""The recipes of `restore`, `graphics` and `auto`'s estimator."""
+"""The recipes of `restore`, `grain`, `graphics` and `auto`'s estimator."""
 
 from contextlib import closing
 from random import Random
@@ -32,7 +32,7 @@ def misalignment(small, large):
     return min(((y, x) for y in (0, -1, 1) for x in (0, -1, 1)), key=error)
 
 
-@pytest.mark.parametrize("model", ["restore", "graphics"])
+@pytest.mark.parametrize("model", ["restore", "grain", "graphics"])
 def test_inputs_line_up_with_their_targets(pictures, model):
     program("chromium")
     chosen, cpu = recipe(model=model, batch=24, pool=3), torch.device("cpu")
@@ -55,9 +55,10 @@ def test_a_blur_keeps_the_light_where_it_was(seed):
     assert blurred.max() < 30
 
 
-@pytest.mark.parametrize("model", ["restore", "graphics"])
-def test_a_run_learns_and_repeats(pictures, tmp_path, model):
+@pytest.mark.parametrize("model", ["restore", "grain", "graphics"])
+def test_a_run_learns_and_repeats(pictures, tmp_path, monkeypatch, model):
     program("chromium")
+    monkeypatch.setattr("hdanet.training.run.HELD_OUT_SCREENS", 2)
     first, second = (train(pictures, tmp_path / name, recipe(model=model, steps=30, rate=0.01)) for name in "ab")
     assert first.checkpoint.name == f"{model}-x2.safetensors"
     assert first.scores[30] > first.scores[0] + 0.1
@@ -78,8 +79,9 @@ def test_graphics_without_chromium_says_so(pictures, tmp_path, monkeypatch):
         train(pictures, tmp_path / "out", recipe(model="graphics"))
 
 
-def test_the_estimator_learns(tmp_path, seeded):
+def test_the_estimator_learns(tmp_path, monkeypatch, seeded):
     program("chromium")
+    monkeypatch.setattr(auto, "BATCH", 16)
     folder, rng = fill(tmp_path / "pictures", 0), Random(0)
     for seed in range(3):
         scene(seed, 400, 400).save(folder / f"{seed}.png")

@@ -18,7 +18,7 @@ def test_the_wheel_alone_serves_a_job(picture, tmp_path):
         wheel.extractall(site)
     packages = {path.name for path in site.iterdir() if path.suffix != ".dist-info"}
     assert packages == {"hdanet", "hdanet_cli", "hdanet_jobs", "hdanet_service", "hdanet_worker"}
-    assert len(list(site.glob("hdanet/weights/*.safetensors"))) == 13
+    assert len(list(site.glob("hdanet/weights/*.safetensors"))) == 16
 
     with Stack(tmp_path / "stack") as stack:
         stack.env["PYTHONPATH"] = str(site)  # ahead of the checkout, which is installed too

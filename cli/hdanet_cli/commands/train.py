@@ -18,12 +18,13 @@ def train(
     output: Annotated[Path, Option("--output", "-o", help="The folder to put the checkpoint in.")] = Path("trained"),
     scale: Annotated[str | None, Option("--scale", "-s", help="2, 3 or 4. Default: that of --from, or 4.")] = None,
     model: Annotated[
-        str, Option(help="clean, photo, restore or graphics; auto follows the name of --from, or is clean.")
+        str, Option(help="clean, photo, restore, grain or graphics; auto follows the name of --from, or is clean.")
     ] = "auto",
     start: Annotated[
         str | None,
         Option(
-            "--from", help="A checkpoint file or a shipped model. Default: scratch, or photo for restore and graphics."
+            "--from",
+            help="A checkpoint file or a shipped model. Default: scratch; photo for restore, grain and graphics.",
         ),
     ] = None,
     steps: Annotated[int | None, Option(help="A budget in steps.")] = None,

@@ -12,7 +12,7 @@ from hdanet.auto.rule import Traits
 from hdanet.auto.sampling import Squares
 from hdanet.checkpoints import Tensors
 
-AMOUNTS = ("noise", "blur", "compression")
+AMOUNTS = ("noise", "blur", "compression", "grain")
 """The traits that are learnt as square roots, so that small amounts count most. The others are probabilities."""
 
 Floats = NDArray[np.float32]

@@ -7,7 +7,8 @@ from hdanet.models import Choice
 FLAT = Choice(model="clean", reason="The picture is one flat colour.")
 HARSH_ON_RIBS = ("clean", "restore")  # the first draws false stripes, and the second sharpens the true ones
 UNSEEN = 0.6  # levels of noise or of compression
-GRAINY = 1.3  # levels of noise, which `clean` would sharpen
+NOISY = 1.3  # levels of noise, which `clean` would sharpen
+COARSE = 3  # levels of grain: `restore` leaves more in patches, and with less, `grain` smooths hair away
 FEWEST_PIXELS = 40 * 40
 STRENGTH_STEP = 0.25  # few strengths, so that jobs share batches and prepared weights
 LEAST_STRENGTH = 0.5  # for less, `photo` does as well
@@ -26,6 +27,8 @@ class Traits(NamedTuple):
     """A Gaussian's sigma, in pixels."""
     compression: float
     """What lossy coding has changed, RMS in 8-bit levels."""
+    grain: float
+    """The part of the noise that comes in clumps several pixels wide, RMS in 8-bit levels."""
 
 
 def choose(traits: Traits) -> Choice:
@@ -34,7 +37,9 @@ def choose(traits: Traits) -> Choice:
     # but `clean`, and the second only half a decibel with it. So where no fault shows, doubt goes to `clean`.
     if traits.graphics > (max(0.75, 10 * traits.pristine) if faultless else 0.5):
         return Choice(model="graphics", reason="It looks drawn for a screen: a screenshot, a chart or text.")
-    likely = traits.pristine > 0.45 and traits.noise < GRAINY
+    if traits.grain > COARSE:
+        return Choice(model="grain", reason=f"It has coarse grain of about {traits.grain:.0f} levels.")
+    likely = traits.pristine > 0.45 and traits.noise < NOISY
     if likely or (faultless and traits.pristine + traits.graphics / 4 > 0.12):
         return Choice(model="clean", reason="It shows no noise, blur or compression.")
     needs = {

@@ -11,7 +11,7 @@ from hdanet.models import Variant
 from hdanet.models.catalogue import Catalogue, Source
 from hdanet.types import Precision
 
-MOST_NETWORKS, MOST_BYTES = 20, 500e6  # the bytes are those of the weights, in fp32
+MOST_NETWORKS, MOST_BYTES = 23, 500e6  # the bytes are those of the weights, in fp32
 
 
 class Loaded(NamedTuple):

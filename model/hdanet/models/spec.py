@@ -90,6 +90,7 @@ SHIPPED = {
         ModelSpec(id="clean", suits="Pristine pictures: sharp, free of noise, and never compressed with loss"),
         ModelSpec(id="photo", suits="Sharp photographs and artwork that were compressed"),
         ModelSpec(id="restore", suits="Old scans and web pictures: noise, softness and repeated compression"),
+        ModelSpec(id="grain", suits="Scans and photographs with coarse grain or paper texture all over them"),
         ModelSpec(id="graphics", suits="Screenshots, charts and text"),
         ModelSpec(id="pixel", suits="Pixel art: hard edges, and no new colour", scales=(), finish="none", cost=0.02),
     )

@@ -26,7 +26,7 @@ from hdanet.training.examples import Sources, make_example
 from hdanet.training.interfaces import SIDE, interface
 
 SQUARES, BATCH, RATE = 12, 64, 3e-3
-WEIGHTS = Traits(graphics=1, pristine=1, aliasing=0.5, noise=1.5, blur=4, compression=0.7)  # of each one's loss
+WEIGHTS = Traits(graphics=1, pristine=1, aliasing=0.5, noise=1.5, blur=4, compression=0.7, grain=1.5)  # in the loss
 
 
 def gather(photographs: Path, drawings: Path, pages: int, rng: Random) -> Sources:

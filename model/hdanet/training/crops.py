@@ -20,7 +20,7 @@ def training_crop(picture: Image.Image, side: int, rng: Random) -> Image.Image:
 def detailed(picture: Image.Image, side: int, rng: Random) -> Image.Image:
     """Sky and blur teach little, so a plain crop is usually drawn again."""
     for _ in range(8):
-        crop = _natural(picture, side, rng)
+        crop = anywhere(picture, side, rng)
         if rng.random() < 0.08 + _detail(crop) / 9:
             break
     return crop
@@ -55,7 +55,7 @@ def _square(picture: Image.Image, side: int, rng: Random) -> Image.Image:
     return picture.crop((x, y, x + side, y + side))
 
 
-def _natural(picture: Image.Image, side: int, rng: Random) -> Image.Image:
+def anywhere(picture: Image.Image, side: int, rng: Random) -> Image.Image:
     room = min(picture.size) / side
     if room < 1.3 or rng.random() < (0.5 if room > 4 else 0.7):
         return _square(picture, side, rng)
@@ -97,7 +97,7 @@ def _lattice(picture: Image.Image, side: int, rng: Random) -> Image.Image:
         warp += [a + centre * tilt_x, b + centre * tilt_y, centre - side * (a + b)]
     front = sheet.transform((big, big), Image.Transform.PERSPECTIVE, [*warp, tilt_x, tilt_y], Resampling.BICUBIC)
 
-    back, mask = _natural(picture, side, rng), Image.new("L", (big, big), 255)
+    back, mask = anywhere(picture, side, rng), Image.new("L", (big, big), 255)
     if rng.random() < 0.6:
         ImageDraw.Draw(mask).polygon([(rng.uniform(-big, 2 * big), rng.uniform(-big, 2 * big)) for _ in range(3)], 0)
     front = Image.blend(front.resize(back.size, Resampling.LANCZOS), back, rng.uniform(0.05, 0.35))
@@ -107,6 +107,6 @@ def _lattice(picture: Image.Image, side: int, rng: Random) -> Image.Image:
 def _lettering(picture: Image.Image, side: int, rng: Random) -> Image.Image:
     white, other = (255, 255, 255), _colour_in(picture, rng)
     paper, ink = rng.choice([(white, (0, 0, 0)), (white, other), (other, white)])
-    page = _natural(picture, side, rng) if rng.random() < 0.25 else Image.new("RGB", (side, side), paper)
+    page = anywhere(picture, side, rng) if rng.random() < 0.25 else Image.new("RGB", (side, side), paper)
     write_lines(page, range(16, 57), [ink], rng)
     return page

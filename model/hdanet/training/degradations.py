@@ -5,6 +5,7 @@ Images here are (H, W, 3) float32, in 8-bit levels.
 
 import io
 import math
+from collections.abc import Callable
 from random import Random
 
 import numpy as np
@@ -14,14 +15,17 @@ from PIL.Image import Resampling
 
 type Floats = NDArray[np.float32]
 Size = tuple[int, int]
+Degradation = Callable[[Floats, Size, Random], Floats]
 BAYER = np.array([[0, 8, 2, 10], [12, 4, 14, 6], [3, 11, 1, 9], [15, 7, 13, 5]], np.float32) / 16 + 1 / 32
 KERNELS = (Resampling.BOX, Resampling.BILINEAR, *[Resampling.BICUBIC, Resampling.LANCZOS] * 2)
 
 
-def restore_pair(crop: Image.Image, side: int, scale: int, rng: Random) -> tuple[Image.Image, Image.Image]:
+def degraded_pair(
+    crop: Image.Image, degrade: Degradation, side: int, scale: int, rng: Random
+) -> tuple[Image.Image, Image.Image]:
     """An input of `side` pixels and its target, from a crop with a margin, which also shifts JPEG's grid."""
     large = np.asarray(crop, np.float32)
-    if rng.random() < 0.07:  # an old print
+    if rng.random() < (0.3 if degrade is grainy else 0.07):  # an old print
         large = large.mean(2, keepdims=True) * np.array(rng.choice([(1, 1, 1)] * 2 + [(1, 0.9, 0.75)]), np.float32)
     small = degrade(large, (crop.width // scale, crop.height // scale), rng)
     return cut_pair(to_image(small), to_image(sharpen(large, 0.2, 1.5)), side, rng)  # originals are a little soft
@@ -36,7 +40,7 @@ def cut_pair(small: Image.Image, large: Image.Image, side: int, rng: Random) -> 
     )
 
 
-def degrade(large: Floats, size: Size, rng: Random) -> Floats:
+def any_harm(large: Floats, size: Size, rng: Random) -> Floats:
     """Without the sharp ones, a network that learns to remove grain removes texture too."""
     return rng.choices([_merely_compressed, _scanned_print, _worn], [22, 10, 68])[0](large, size, rng)
 
@@ -52,10 +56,34 @@ def _scanned_print(large: Floats, size: Size, rng: Random) -> Floats:
     return compress(image, rng, lowest=50) if rng.random() < 0.7 else image
 
 
-def paper_texture(size: Size, rng: Random) -> Floats:
+def grainy(large: Floats, size: Size, rng: Random) -> Floats:
+    """Every one has coarse grain, so a network need not judge, window by window, whether it sees grain or texture."""
+    image = gaussian_blur(resize_anyhow(large, size, rng), rng.triangular(0.2, 1.3, 0.5))
+    image = add_coarse_grain(image, rng.triangular(2, 20, 5), rng)
+    if rng.random() < 0.4:
+        image = add_noise(image, rng.triangular(0, 10, 0), rng)
+    return compress(image, rng, lowest=50) if rng.random() < 0.55 else image
+
+
+def add_coarse_grain(image: Floats, sigma: float, rng: Random) -> Floats:
+    """Film's clumps or paper's bumps, several pixels wide."""
+    size = image.shape[1], image.shape[0]
+    if rng.random() < 0.4:
+        return image + sigma * paper_texture(size, rng, (0.13, 0.3))
+    colour = rng.choice([0, 0, 0, 0.3, 0.6, 0.9])
+    grain = gaussian_blur(_white_noise(image, colour, rng), width := rng.triangular(0.55, 1.7, 0.7))
+    if rng.random() < 0.3:  # the scanner sharpened it
+        grain -= rng.uniform(0.4, 1) * gaussian_blur(grain, width * rng.uniform(1, 2))
+    grain /= grain.std()
+    if rng.random() < 0.4:  # strongest in the middle tones
+        grain *= 1.1 - 0.7 * (image.mean(2, keepdims=True).clip(0, 255) / 128 - 1) ** 2
+    return image + sigma * grain
+
+
+def paper_texture(size: Size, rng: Random, frequencies: tuple[float, float] = (0.2, 0.42)) -> Floats:
     """Grey bumps of nearly one size, with an RMS of 1. They line up by chance, and a network takes them for hair."""
-    down, across = np.fft.fftfreq(size[1])[:, None], np.fft.rfftfreq(size[0])
-    ring = np.exp(-0.5 * ((np.hypot(down, across) - rng.uniform(0.2, 0.42)) / rng.uniform(0.04, 0.12)) ** 2)
+    down, across, centre = np.fft.fftfreq(size[1])[:, None], np.fft.rfftfreq(size[0]), rng.uniform(*frequencies)
+    ring = np.exp(-0.5 * ((np.hypot(down, across) - centre) / (centre * rng.uniform(0.13, 0.39))) ** 2)
     direction = 1 + rng.uniform(0, 0.6) * np.cos(2 * np.arctan2(down, across) + rng.uniform(0, math.tau))
     draw = np.random.default_rng(rng.getrandbits(32)).standard_normal(size[::-1])
     bumps = np.fft.irfft2(np.fft.rfft2(draw) * ring * direction, draw.shape)
@@ -128,9 +156,7 @@ def resize_unfiltered(image: Floats, size: Size, rng: Random) -> Floats:
 
 def add_noise(image: Floats, sigma: float, rng: Random) -> Floats:
     """A sensor or film: grey or coloured, fine, clumped or sharpened, even or stronger in the light."""
-    draw = np.random.default_rng(rng.getrandbits(32)).standard_normal((*image.shape[:2], 4), np.float32)
-    colour = rng.choice([0, 0.3, 0.6, 1])
-    grain = colour * draw[..., :3] + math.sqrt(1 - colour**2) * draw[..., 3:]
+    grain = _white_noise(image, rng.choice([0, 0.3, 0.6, 1]), rng)
     if (kind := rng.random()) < 0.55:
         grain = gaussian_blur(grain, rng.uniform(0.4, 0.9))
         if kind < 0.2:  # a scanner's sharpening leaves clumps of one size, which look like a weave
@@ -165,6 +191,12 @@ def to_image(image: Floats) -> Image.Image:
     return Image.fromarray(image.clip(0, 255).round().astype(np.uint8))
 
 
+def _white_noise(image: Floats, colour: float, rng: Random) -> Floats:
+    """With an RMS of 1. It is grey at a `colour` of 0, and at 1 each channel has its own."""
+    draw = np.random.default_rng(rng.getrandbits(32)).standard_normal((*image.shape[:2], 4), np.float32)
+    return colour * draw[..., :3] + math.sqrt(1 - colour**2) * draw[..., 3:]
+
+
 def _offsets(sigma: float) -> NDArray[np.int64]:
     reach = math.ceil(3 * sigma)
     return np.mgrid[-reach : reach + 1, -reach : reach + 1]
@@ -178,3 +210,7 @@ def _convolve(image: Floats, kernel: NDArray[np.float64]) -> Floats:
     response = np.fft.rfft2((kernel / kernel.sum()).astype(np.float32), planes.shape[1:])
     blurred = np.fft.irfft2(np.fft.rfft2(planes) * response)[:, 2 * reach :, 2 * reach :]
     return blurred[:, :height, :width].transpose(1, 2, 0).astype(np.float32)
+
+
+DEGRADATIONS: dict[str, Degradation] = {"restore": any_harm, "grain": grainy}
+"""What each of these models learns to undo."""

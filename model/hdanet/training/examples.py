@@ -34,19 +34,29 @@ class Example:
     noise: float = 0
     blur: float = 0
     compression: float = 0
+    grain: float = 0
 
     @property
     def traits(self) -> Traits:
         """Text that is soft or grainy, as on a scan, is for `restore`."""
         crisp = self.graphics and self.blur < 0.25 and self.noise < 4
-        return Traits(crisp, self.pristine, self.aliasing, self.noise, self.blur, self.compression)
+        return Traits(crisp, self.pristine, self.aliasing, self.noise, self.blur, self.compression, self.grain)
 
     def spoil(self, image: Floats, trait: str) -> None:
         """Takes the new pixels, and adds their distance from the old to a trait."""
         error = image.clip(0, 255) - self.image.clip(0, 255)
         power = 0.75 * np.square(error @ LUMA).mean() + (0.25 * np.square(error).mean() if trait == "noise" else 0)
         setattr(self, trait, math.hypot(getattr(self, trait), math.sqrt(power)))
+        if trait == "noise":
+            self.grain = math.hypot(self.grain, _coarse_part(error @ LUMA))
         self.image, self.pristine = image, False
+
+
+def _coarse_part(noise: Floats) -> float:
+    """The RMS of its waves that are longer than 4 pixels, less what white noise would have there."""
+    power = np.square(np.abs(np.fft.fft2(noise, norm="ortho")))
+    coarse = np.hypot(np.fft.fftfreq(len(noise))[:, None], np.fft.fftfreq(noise.shape[1])) < 1 / 4
+    return math.sqrt(max(0, power[coarse].mean() - power[~coarse].mean()) * coarse.mean())
 
 
 @dataclass(frozen=True)
@@ -59,10 +69,11 @@ class Sources:
 
 def make_example(sources: Sources, rng: Random) -> Example:
     size = rng.randint(56, 176), rng.randint(56, 176)
-    makers = {_photograph: 52, _scan: 12, _drawing: 20, _screenshot: 19, _pixel_sharp: 6, _plain: 3, _smooth: 4}
+    makers = {_photograph: 52, _scan: 11, _grainy: 17, _drawing: 20, _screenshot: 19, _pixel_sharp: 6, _plain: 3}
+    makers[_smooth] = 4
     maker = rng.choices(list(makers), list(makers.values()))[0]
     example = maker(sources, size, rng)
-    if maker not in (_smooth, _scan) and rng.random() < (0.45 if example.graphics else 0.72):
+    if maker not in (_smooth, _scan, _grainy) and rng.random() < (0.45 if example.graphics else 0.72):
         _harm(example, rng)
     if rng.random() < 0.12:
         example.image = np.dstack([example.image @ LUMA] * 3)
@@ -97,6 +108,19 @@ def _scan(sources: Sources, size: Size, rng: Random) -> Example:
         grain = degradations.add_noise(grey, rng.uniform(4, 14), rng)[..., :1] - grey
         example.spoil(example.image + grain, "noise")
     if rng.random() < 0.25:
+        example.spoil(degradations.compress(example.image, rng, lowest=50), "compression")
+    return example
+
+
+def _grainy(sources: Sources, size: Size, rng: Random) -> Example:
+    example = rng.choices([_photograph, _drawing, _plain], [86, 8, 6])[0](sources, size, rng)
+    if rng.random() < 0.65:
+        example.image = degradations.gaussian_blur(example.image, sigma := rng.triangular(0.3, 1.5, 0.5))
+        example.blur, example.aliasing = math.hypot(example.blur, sigma), False
+    example.spoil(degradations.add_coarse_grain(example.image, rng.triangular(2, 20, 5), rng), "noise")
+    if rng.random() < 0.3:
+        example.spoil(degradations.add_noise(example.image, rng.triangular(0, 8, 0), rng), "noise")
+    if rng.random() < 0.5:
         example.spoil(degradations.compress(example.image, rng, lowest=50), "compression")
     return example
 
@@ -181,7 +205,7 @@ def _harm(example: Example, rng: Random) -> None:
         example.spoil(degradations.compress(example.image, rng, lowest=30), "compression")
         example.image = degradations.resize_anyhow(example.image, (round(size[0] * zoom), round(size[1] * zoom)), rng)
         example.blur, example.aliasing = math.hypot(zoom * example.blur, 0.38 * math.sqrt(zoom**2 - 1)), False
-        example.graphics = False
+        example.graphics, example.grain = False, max(example.grain, example.noise * math.sqrt(1 - zoom**-2))
     if rng.random() < 0.1:
         sharpened = degradations.sharpen(example.image, rng.uniform(0.3, 1.1), rng.uniform(0.7, 1.5))
         example.image, example.pristine, example.noise = sharpened, False, 1.4 * example.noise

@@ -15,12 +15,12 @@ from hdanet.checkpoints import Checkpoint
 from hdanet.network import HDANet
 from hdanet.smoothness import CELL, roughness
 from hdanet.training import degradations
-from hdanet.types import Pixels
+from hdanet.types import DENOISERS, Pixels
 
 CROPS, CROPS_FROM_A_PICTURE = 400, 4
 SIDE = 2 * CELL
 ROUGHEST = 4.0  # no rougher cell is fitted to, or takes the exit
-ROUGHEST_TO_RESTORE = 0.5  # `restore` must remove even faint grain, and a linear tail leaves half of it or more
+ROUGHEST_TO_DENOISE = 0.5  # a denoiser must remove even faint grain, and a linear tail leaves half of it or more
 LIMITS = np.arange(0.5, ROUGHEST + 0.01, 0.25)
 TOLERANCE = 0.75  # levels, RMS, by which the roughest cells that take the exit may differ from the whole network
 RIDGE = 2e-3  # of the features' mean square: small weights keep the tail right in int16, and when models are blended
@@ -44,7 +44,7 @@ def with_exit(network: HDANet, model: str, picture: Callable[[int], Image.Image]
     weight, bias = _least_squares(network, samples)
     if not (limit := _limit(*_errors(network, samples, weight, bias))):
         return checkpoint
-    limit = min(limit, ROUGHEST_TO_RESTORE) if model == "restore" else limit
+    limit = min(limit, ROUGHEST_TO_DENOISE) if model in DENOISERS else limit
     tensors = {"exit.weight": weight, "exit.bias": bias, "exit.limit": torch.tensor([limit])}
     return checkpoint._replace(tensors=checkpoint.tensors | {name: t.cpu().numpy() for name, t in tensors.items()})
 

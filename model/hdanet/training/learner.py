@@ -12,6 +12,7 @@ from hdanet.training.jpeg import TO_YCC
 from hdanet.training.optimiser import Optimiser
 from hdanet.training.perceptual import Perceptual
 from hdanet.training.recipe import Recipe
+from hdanet.types import DENOISERS
 
 OUTLIER = 0.15  # a patch's error counts logarithmically past this
 SHIFT = 12  # in pixels, down and across: it moves the edges of every shape of attention window
@@ -24,7 +25,7 @@ class Learner:
         self._recipe, self._device = recipe, device
         self.network = _initial(recipe, start).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.optimiser = Optimiser(self.network)
-        self._shifted = recipe.batch // 8 if recipe.model == "restore" else 0
+        self._shifted = recipe.batch // 8 if recipe.model in DENOISERS else 0
         self._perceptual = Perceptual(recipe.vgg).to(device) if recipe.perceptual else None
         self._luma = TO_YCC[0].view(3, 1, 1).to(device)
         # Whatever the batch, the pixel-sharp pairs together weigh a sixteenth as much as the pictures.

@@ -1,6 +1,6 @@
 """Batches of training pairs, made on the device: crops are cut, turned, shrunk and, for `photo`, degraded.
 
-Those of `restore` and `graphics` come ready from the pool.
+Those of the `FINE_TUNED` models come ready from the pool.
 """
 
 from random import Random
@@ -51,7 +51,7 @@ class Pairs:
         batch = self._recipe.batch
         chosen = self._integers(len(self._pool.pictures[0]), batch)
         pair = [images[chosen].permute(0, 3, 1, 2).float() for images in self._pool.pictures]
-        for axis in (2, 3) if self._recipe.model == "restore" else ():  # text stays the right way round
+        for axis in (2, 3) if self._recipe.model != "graphics" else ():  # text stays the right way round
             flip = self._uniform(batch, 1, 1, 1) < 0.5
             pair = [torch.where(flip, images.flip(axis), images) for images in pair]
         return pair[0], pair[1]

@@ -12,8 +12,8 @@ import torch
 from PIL import Image
 
 from hdanet.training.corpus import Corpus
-from hdanet.training.crops import training_crop
-from hdanet.training.degradations import restore_pair
+from hdanet.training.crops import anywhere, training_crop
+from hdanet.training.degradations import DEGRADATIONS, degraded_pair
 from hdanet.training.pixel_sharp import pixel_sharp_pair
 from hdanet.training.recipe import FINE_TUNED, Recipe
 from hdanet.training.screens import Screen, screen_pairs
@@ -24,7 +24,7 @@ CROPS, SHARP_PAIRS = 16, 4  # from each turn of a picture
 class Pool:
     """(N, side, side, 3) uint8 tensors: `sharp_inputs` and `sharp_targets`, and `pictures`.
 
-    That holds crops, which are degraded on the device; or for `restore` and `graphics`, inputs and then their targets.
+    That holds crops, which are degraded on the device; or for the `FINE_TUNED` models, inputs and then their targets.
     """
 
     def __init__(self, corpus: Corpus, recipe: Recipe, device: torch.device, screens: Sequence[Screen] = ()) -> None:
@@ -62,11 +62,12 @@ class Pool:
     def _make(self, turn: int) -> list[torch.Tensor]:
         recipe, picture = self._recipe, self._corpus.picture(turn)
         rng = Random(f"{recipe.seed} turn {turn}")
-        crops = [training_crop(picture, recipe.crop, rng) for _ in range(CROPS)]
+        makers = [training_crop, anywhere if recipe.model == "grain" else training_crop]  # grain shows most in the sky
+        crops = [make(picture, recipe.crop, rng) for make in makers * (CROPS // 2)]
         sharp = [pixel_sharp_pair(crop, recipe.patch, recipe.scale, rng) for crop in crops[:SHARP_PAIRS]]
         made: Iterable[tuple[Image.Image, ...]] = zip(crops)
-        if recipe.model == "restore":
-            made = (restore_pair(crop, recipe.patch, recipe.scale, rng) for crop in crops)
+        if degrade := DEGRADATIONS.get(recipe.model):
+            made = (degraded_pair(crop, degrade, recipe.patch, recipe.scale, rng) for crop in crops)
         elif recipe.model == "graphics":
             made = screen_pairs(self._screens[turn % len(self._screens)], CROPS, recipe.patch, rng)
         return [torch.from_numpy(np.stack(images)) for pairs in (made, sharp) for images in zip(*pairs, strict=True)]

@@ -9,11 +9,11 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, V
 from hdanet.checkpoints import Config
 from hdanet.errors import InvalidOption
 from hdanet.network import HDANet
-from hdanet.types import MODELS, Scale, ShippedModel
+from hdanet.types import DENOISERS, MODELS, Scale, ShippedModel
 
 CUDA_DEFAULTS = {"batch": 32, "pool": 1024, "refresh": 512}
 WARM_UP_STEPS = 300
-FINE_TUNED = ("restore", "graphics")
+FINE_TUNED = (*DENOISERS, "graphics")
 """The models that start from `photo`, and whose pairs are made on the CPU."""
 LARGEST_SCREEN_PATCH = 352  # with its margins, it must fit in one of the interfaces
 

@@ -19,7 +19,7 @@ export function duration(seconds) {
 
 export const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
 
-const SHIPPED = ["clean", "photo", "restore", "graphics", "pixel"];
+const SHIPPED = ["clean", "photo", "restore", "grain", "graphics", "pixel"];
 
 export function modelName(id, strength) {
   const name = SHIPPED.includes(id) ? id[0].toUpperCase() + id.slice(1) : id;
