@@ -49,6 +49,12 @@ def test_coarse_grain_is_halved_all_over_a_sky_and_leaves_no_patches(shared, kin
     assert left.std((1, 3)).max() < 4
 
 
+def test_no_sharp_photograph_is_taken_for_grainy(shared, engine):
+    for path in sorted((shared / "benchmarks/B100").iterdir()):
+        small = scoring.degrade(np.asarray(Image.open(path).convert("RGB"))[:320, :320], 4)
+        assert engine.chooser.choose([(small, None)]).model != "grain", path.name
+
+
 def test_dithering_goes_from_a_face(shared):
     original = Image.open(shared / "benchmarks/Set5/baby.png").convert("RGB")
     large = hdanet.upscale(original.reduce(4).convert("P").convert("RGB"))

@@ -1,5 +1,6 @@
 """From a picture's traits to a model. docs/model.md has the same rule as a table."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from hdanet.models import Choice
@@ -8,7 +9,9 @@ FLAT = Choice(model="clean", reason="The picture is one flat colour.")
 HARSH_ON_RIBS = ("clean", "restore")  # the first draws false stripes, and the second sharpens the true ones
 UNSEEN = 0.6  # levels of noise or of compression
 NOISY = 1.3  # levels of noise, which `clean` would sharpen
-COARSE = 3  # levels of grain: `restore` leaves more in patches, and with less, `grain` smooths hair away
+COARSE = 3.5  # levels of grain: `restore` leaves more in patches, and with less, `grain` smooths hair away
+COARSE_IF_HIDDEN = 5  # where texture covers the picture: it hides patches, and passes for grain
+HIDING = 1.5  # times the noise: if even the calmest part of a picture varies by more, texture covers it
 FEWEST_PIXELS = 40 * 40
 STRENGTH_STEP = 0.25  # few strengths, so that jobs share batches and prepared weights
 LEAST_STRENGTH = 0.5  # for less, `photo` does as well
@@ -31,13 +34,14 @@ class Traits(NamedTuple):
     """The part of the noise that comes in clumps several pixels wide, RMS in 8-bit levels."""
 
 
-def choose(traits: Traits) -> Choice:
+def choose(traits: Traits, calmest: Callable[[], float]) -> Choice:
+    """`calmest` gives `sampling.calmest`, which few pictures need."""
     faultless = max(traits.noise, traits.compression) < UNSEEN and traits.blur < 0.2
     # A drawing that was shrunk looks much like one that was drawn for the screen. The first loses 3 dB with any model
     # but `clean`, and the second only half a decibel with it. So where no fault shows, doubt goes to `clean`.
     if traits.graphics > (max(0.75, 10 * traits.pristine) if faultless else 0.5):
         return Choice(model="graphics", reason="It looks drawn for a screen: a screenshot, a chart or text.")
-    if traits.grain > COARSE:
+    if traits.grain > COARSE_IF_HIDDEN or (traits.grain > COARSE and calmest() < HIDING * traits.noise):
         return Choice(model="grain", reason=f"It has coarse grain of about {traits.grain:.0f} levels.")
     likely = traits.pristine > 0.45 and traits.noise < NOISY
     if likely or (faultless and traits.pristine + traits.graphics / 4 > 0.12):

@@ -34,6 +34,11 @@ def sample(colour: Pixels, alpha: Pixels | None = None, count: int | None = None
     return levels if colour.shape[2] == 3 else levels.repeat(3, 3)
 
 
+def calmest(squares: Squares) -> float:
+    """The standard deviation of green, in the quarter of a square where it is least."""
+    return float(squares[..., 1].reshape(-1, 2, SIDE // 2, 2, SIDE // 2).std((2, 4)).min())
+
+
 def _at_least_a_square(plane: Pixels) -> Pixels:
     if min(plane.shape[:2]) >= SIDE:
         return plane

@@ -48,13 +48,13 @@ class Example:
         power = 0.75 * np.square(error @ LUMA).mean() + (0.25 * np.square(error).mean() if trait == "noise" else 0)
         setattr(self, trait, math.hypot(getattr(self, trait), math.sqrt(power)))
         if trait == "noise":
-            self.grain = math.hypot(self.grain, _coarse_part(error @ LUMA))
+            self.grain = math.hypot(self.grain, _coarse_part(error))
         self.image, self.pristine = image, False
 
 
 def _coarse_part(noise: Floats) -> float:
     """The RMS of its waves that are longer than 4 pixels, less what white noise would have there."""
-    power = np.square(np.abs(np.fft.fft2(noise, norm="ortho")))
+    power = np.square(np.abs(np.fft.fft2(noise, axes=(0, 1), norm="ortho")))
     coarse = np.hypot(np.fft.fftfreq(len(noise))[:, None], np.fft.fftfreq(noise.shape[1])) < 1 / 4
     return math.sqrt(max(0, power[coarse].mean() - power[~coarse].mean()) * coarse.mean())
 
@@ -92,7 +92,25 @@ def _photograph(sources: Sources, size: Size, rng: Random) -> Example:
         band = large.crop((0, 0, large.width, large.height // 4))
         write_lines(band, range(band.height // 3 + 4, band.height + 8), [rng.choice([(0, 0, 0), (255,) * 3])], rng)
         large.paste(band, (0, rng.randrange(large.height - band.height)))
+    elif kind < 0.27:
+        large = _on_sand(large, large.width / size[0], rng)
     return _shrunk(large, size, rng)
+
+
+def _on_sand(subject: Image.Image, zoom: float, rng: Random) -> Image.Image:
+    """Sand, gravel or cloth looks like grain, but the subject on it has none."""
+    (width, height), draw = subject.size, np.random.default_rng(rng.getrandbits(32))
+    cells = [max(2, round(side / zoom / rng.uniform(0.7, 2.5))) for side in (height, width)]
+    grains = np.exp(draw.normal(0, rng.uniform(0.04, 0.2), (*cells, 1))) * (
+        rng.uniform(70, 190) + draw.normal(0, 14, 3)
+    )
+    sand = degradations.to_image(grains.astype(np.float32)).resize(subject.size, Resampling.BICUBIC)
+    ground, mask = Image.blend(sand, subject, rng.uniform(0, 0.3)), Image.new("L", subject.size)
+    for _ in range(rng.randint(1, 3)):
+        left, top = rng.uniform(0, 0.6) * width, rng.uniform(0, 0.6) * height
+        right, bottom = left + rng.uniform(0.35, 0.6) * width, top + rng.uniform(0.35, 0.6) * height
+        ImageDraw.Draw(mask).ellipse((left, top, right, bottom), 255)
+    return Image.composite(subject, ground, mask)
 
 
 def _scan(sources: Sources, size: Size, rng: Random) -> Example:
