@@ -32,7 +32,7 @@ class Chooser:
         traits = self._estimator.traits(squares)
         if min(first[0].shape[:2]) < sampling.SIDE and first[0][..., 0].size < rule.FEWEST_PIXELS:
             return rule.choose_for_tiny(traits)
-        choice = rule.choose(traits, lambda: sampling.calmest(squares))
+        choice = rule.choose(traits, squares)
         return rule.gentler(choice) if choice.model in rule.HARSH_ON_RIBS and is_ribbed(squares) else choice
 
     @cached_property

@@ -1,8 +1,8 @@
 """From a picture's traits to a model. docs/model.md has the same rule as a table."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
+from hdanet.auto.sampling import Squares, calmest
 from hdanet.models import Choice
 
 FLAT = Choice(model="clean", reason="The picture is one flat colour.")
@@ -34,14 +34,13 @@ class Traits(NamedTuple):
     """The part of the noise that comes in clumps several pixels wide, RMS in 8-bit levels."""
 
 
-def choose(traits: Traits, calmest: Callable[[], float]) -> Choice:
-    """`calmest` gives `sampling.calmest`, which few pictures need."""
+def choose(traits: Traits, squares: Squares) -> Choice:
     faultless = max(traits.noise, traits.compression) < UNSEEN and traits.blur < 0.2
     # A drawing that was shrunk looks much like one that was drawn for the screen. The first loses 3 dB with any model
     # but `clean`, and the second only half a decibel with it. So where no fault shows, doubt goes to `clean`.
     if traits.graphics > (max(0.75, 10 * traits.pristine) if faultless else 0.5):
         return Choice(model="graphics", reason="It looks drawn for a screen: a screenshot, a chart or text.")
-    if traits.grain > COARSE_IF_HIDDEN or (traits.grain > COARSE and calmest() < HIDING * traits.noise):
+    if traits.grain > COARSE_IF_HIDDEN or (traits.grain > COARSE and calmest(squares) < HIDING * traits.noise):
         return Choice(model="grain", reason=f"It has coarse grain of about {traits.grain:.0f} levels.")
     likely = traits.pristine > 0.45 and traits.noise < NOISY
     if likely or (faultless and traits.pristine + traits.graphics / 4 > 0.12):

@@ -9,9 +9,10 @@ from hdanet.checkpoints import Checkpoint
 from hdanet.engine.backend import Backend, Network
 from hdanet.models import Variant
 from hdanet.models.catalogue import Catalogue, Source
-from hdanet.types import Precision
+from hdanet.types import MODELS, SCALES, Precision
 
-MOST_NETWORKS, MOST_BYTES = 23, 500e6  # the bytes are those of the weights, in fp32
+MOST_NETWORKS = len(MODELS) * len(SCALES) + 8  # every shipped one, and some blends or custom models
+MOST_BYTES = 500e6  # of the weights, in fp32
 
 
 class Loaded(NamedTuple):

@@ -7,6 +7,7 @@ import io
 import math
 from collections.abc import Callable
 from random import Random
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,19 +16,26 @@ from PIL.Image import Resampling
 
 type Floats = NDArray[np.float32]
 Size = tuple[int, int]
-Degradation = Callable[[Floats, Size, Random], Floats]
 BAYER = np.array([[0, 8, 2, 10], [12, 4, 14, 6], [3, 11, 1, 9], [15, 7, 13, 5]], np.float32) / 16 + 1 / 32
 KERNELS = (Resampling.BOX, Resampling.BILINEAR, *[Resampling.BICUBIC, Resampling.LANCZOS] * 2)
 
 
+class Degradation(NamedTuple):
+    apply: Callable[[Floats, Size, Random], Floats]
+    monochrome: float
+    """The share of the pictures that are made grey or sepia, as old prints are."""
+    plain: float = 0
+    """The share of the crops that are cut anywhere, and not where there is detail: grain shows most in the sky."""
+
+
 def degraded_pair(
-    crop: Image.Image, degrade: Degradation, side: int, scale: int, rng: Random
+    crop: Image.Image, degradation: Degradation, side: int, scale: int, rng: Random
 ) -> tuple[Image.Image, Image.Image]:
     """An input of `side` pixels and its target, from a crop with a margin, which also shifts JPEG's grid."""
     large = np.asarray(crop, np.float32)
-    if rng.random() < (0.3 if degrade is grainy else 0.07):  # an old print
+    if rng.random() < degradation.monochrome:
         large = large.mean(2, keepdims=True) * np.array(rng.choice([(1, 1, 1)] * 2 + [(1, 0.9, 0.75)]), np.float32)
-    small = degrade(large, (crop.width // scale, crop.height // scale), rng)
+    small = degradation.apply(large, (crop.width // scale, crop.height // scale), rng)
     return cut_pair(to_image(small), to_image(sharpen(large, 0.2, 1.5)), side, rng)  # originals are a little soft
 
 
@@ -212,5 +220,8 @@ def _convolve(image: Floats, kernel: NDArray[np.float64]) -> Floats:
     return blurred[:, :height, :width].transpose(1, 2, 0).astype(np.float32)
 
 
-DEGRADATIONS: dict[str, Degradation] = {"restore": any_harm, "grain": grainy}
+DEGRADATIONS = {
+    "restore": Degradation(any_harm, monochrome=0.07),
+    "grain": Degradation(grainy, monochrome=0.3, plain=0.5),
+}
 """What each of these models learns to undo."""

@@ -49,8 +49,8 @@ def _pairs(crops: list[Image.Image], recipe: Recipe, screens: Sequence[Screen]) 
                 yield np.asarray(small), np.asarray(large)
         return
     for original, quality in zip(map(np.asarray, crops), cycle(QUALITIES)):
-        if harm := degradations.DEGRADATIONS.get(recipe.model):
-            harmed = harm(original.astype(np.float32), (recipe.patch, recipe.patch), rng)
+        if degradation := degradations.DEGRADATIONS.get(recipe.model):
+            harmed = degradation.apply(original.astype(np.float32), (recipe.patch, recipe.patch), rng)
             yield np.asarray(degradations.to_image(harmed)), original
         else:
             yield degrade(original, recipe.scale, quality if recipe.model == "photo" else None), original

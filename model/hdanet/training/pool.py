@@ -62,12 +62,13 @@ class Pool:
     def _make(self, turn: int) -> list[torch.Tensor]:
         recipe, picture = self._recipe, self._corpus.picture(turn)
         rng = Random(f"{recipe.seed} turn {turn}")
-        makers = [training_crop, anywhere if recipe.model == "grain" else training_crop]  # grain shows most in the sky
-        crops = [make(picture, recipe.crop, rng) for make in makers * (CROPS // 2)]
+        degradation = DEGRADATIONS.get(recipe.model)
+        plain = round(CROPS * degradation.plain) if degradation else 0
+        crops = [make(picture, recipe.crop, rng) for make in [training_crop] * (CROPS - plain) + [anywhere] * plain]
         sharp = [pixel_sharp_pair(crop, recipe.patch, recipe.scale, rng) for crop in crops[:SHARP_PAIRS]]
         made: Iterable[tuple[Image.Image, ...]] = zip(crops)
-        if degrade := DEGRADATIONS.get(recipe.model):
-            made = (degraded_pair(crop, degrade, recipe.patch, recipe.scale, rng) for crop in crops)
+        if degradation:
+            made = (degraded_pair(crop, degradation, recipe.patch, recipe.scale, rng) for crop in crops)
         elif recipe.model == "graphics":
             made = screen_pairs(self._screens[turn % len(self._screens)], CROPS, recipe.patch, rng)
         return [torch.from_numpy(np.stack(images)) for pairs in (made, sharp) for images in zip(*pairs, strict=True)]
