@@ -9,6 +9,7 @@ import torch
 from benchmarks import auto, custom, encoders, gpu, host, interfaces, networks, options, quality, rivals, sizes
 from benchmarks.inputs import Inputs
 from hdanet.library import shared_engine
+from tests.known_pictures import photographs_in
 
 PARTS = {
     part.__name__: part
@@ -29,6 +30,7 @@ parser = argparse.ArgumentParser(
 parser.add_argument("parts", nargs="*", default=PARTS, help="all of them by default")
 parser.add_argument("--sets", type=Path, default="../shared/benchmarks", help="holds Set5, Set14, B100 and Urban100")
 parser.add_argument("--camera", type=Path, default="../shared/real", help="holds */large: crops of camera pictures")
+parser.add_argument("--originals", type=Path, help="25 or more photographs for `auto`, in place of B100 and Urban100")
 parser.add_argument("--seed", type=int, default=0, help="chooses the photographs and the random sizes")
 args = parser.parse_args()
 if unknown := set(args.parts) - set(PARTS):
@@ -43,6 +45,7 @@ device = torch.cuda.get_device_name() if engine.device == "cuda" else torch.back
 print(
     f"{device}, {torch.get_num_threads()} cores, {engine.runner.precision}, torch {torch.__version__}, seed {args.seed}"
 )
+originals = photographs_in(*([args.originals] if args.originals else [args.sets / "B100", args.sets / "Urban100"]))
 with tempfile.TemporaryDirectory() as folder:
     for name in args.parts:
-        PARTS[name](Inputs(args.sets / "Urban100", args.camera, Path(folder), args.seed))
+        PARTS[name](Inputs(args.sets / "Urban100", args.camera, Path(folder), args.seed, originals))

@@ -21,7 +21,7 @@ def auto(inputs):
     """PSNR of `auto` beside each model and Lanczos, on 25 pictures of each kind at each of two scales."""
     for scale in (4, 2):
         heading(f"Auto, ×{scale}", "Kind", "Lanczos", *(f"`{m}`" for m in (*MODELS, "auto")), "To the best", "Chosen")
-        for kind, pictures in known_pictures(inputs.photos[0].parents[1], 25, scale, inputs.seed).items():
+        for kind, pictures in known_pictures(inputs.originals, 25, scale, inputs.seed).items():
             scores, chosen = [], Counter()
             for picture in pictures:
                 small = picture.image

@@ -10,8 +10,9 @@ THUMBNAIL, VGA, FULL_HD, TWELVE_MEGAPIXELS = (128, 128), (640, 480), (1920, 1080
 
 
 class Inputs:
-    def __init__(self, photos: Path, camera: Path, folder: Path, seed: int):
+    def __init__(self, photos: Path, camera: Path, folder: Path, seed: int, originals: list[Path]):
         self.photos, self.folder, self.seed = sorted(photos.iterdir()), folder, seed
+        self.originals = originals
         self._camera = sorted(camera.glob("*/large/*"))
 
     def random_sizes(self, count):

@@ -30,7 +30,7 @@ def quality(inputs):
     with closing(Engine(EngineSettings(precision="fp32"))) as exact:
         for label in SETS:
             row("`clean`", label, *(_cost(exact, "clean", scale, _shrunk(sets / label, scale)) for scale in SCALES))
-        known = {scale: known_pictures(sets, 25, scale, inputs.seed) for scale in SCALES}
+        known = {scale: known_pictures(inputs.originals, 25, scale, inputs.seed) for scale in SCALES}
         for model, kinds in KINDS.items():
             for kind in kinds:
                 pairs = {scale: [(np.asarray(p.image), p.original) for p in known[scale][kind]] for scale in SCALES}

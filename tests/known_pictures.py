@@ -1,7 +1,7 @@
 """Pictures as users bring them, each with its original, for judging `auto` in tests and benchmarks.
 
-Nothing here was used to train it. The photographs are B100's and Urban100's, the cartoons are the animals of
-Open Clip Art (Debian's openclipart-svg), and the screenshots are HTML pages. The harm is done by this file's own code.
+Nothing here was used to train it. The cartoons are the animals of Open Clip Art (Debian's openclipart-svg),
+and the screenshots are HTML pages. The harm is done by this file's own code.
 """
 
 import base64
@@ -33,14 +33,17 @@ class Known(NamedTuple):
         return Image.open(io.BytesIO(self.file)).convert("RGB")
 
 
-def known_pictures(sets, count, scale=4, seed=0):
-    """`count` of each kind, by kind. `sets` holds B100 and Urban100."""
-    photographs = [path for name in ("B100", "Urban100") for path in sorted((sets / name).iterdir())]
+def photographs_in(*folders):
+    return [path for folder in folders for path in sorted(folder.iterdir())]
+
+
+def known_pictures(photographs, count, scale=4, seed=0, kinds=KINDS):
+    """`count` of each kind, by kind."""
     drawings = [path for path in sorted(CLIP_ART.rglob("*.svg")) if not path.is_symlink()]
     drawings = [path for path in drawings if 8_000 < path.stat().st_size < 300_000]
     made = {}
     with browser(WIDTH, HEIGHT, flags=[]) as render:
-        for kind in KINDS:
+        for kind in kinds:
             rng, made[kind] = Random(f"{kind} {seed}"), []
             for path in rng.sample(drawings if "cartoon" in kind else photographs, count):
                 if "screenshot" in kind:

@@ -1,7 +1,6 @@
 """What `auto` chooses, and that it chooses alike everywhere."""
 
 import io
-import os
 
 import numpy as np
 import pytest
@@ -14,16 +13,12 @@ from hdanet import scoring
 from hdanet.auto import sampling
 from hdanet.types import MODELS
 from tests.images.support import animation, encode
-from tests.known_pictures import CLIP_ART, KINDS, known_pictures
-from tests.programs import program
+from tests.known_pictures import KINDS
 
 
 @pytest.fixture(scope="module")
-def known(shared):
-    program("chromium")
-    if not CLIP_ART.is_dir():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("Debian's openclipart-svg is not installed")
-    return known_pictures(shared / "benchmarks", 6)
+def known(make_known):
+    return make_known(6)
 
 
 def grainy(sigma, channels=3, seed=0):
@@ -130,3 +125,8 @@ def test_colour_under_clear_pixels_has_no_say():
     alpha[:30, :30] = 255
     other = np.where(alpha, colour, 0)
     assert np.array_equal(sampling.sample(colour, alpha), sampling.sample(other, alpha))
+
+
+def test_sharp_gravel_keeps_its_texture(shared):
+    garden = Image.open(io.BytesIO((shared / "benchmarks/B100/86016.jpg").read_bytes()))
+    assert noise_in(hdanet.upscale(garden, 2).reduce(2)) > 0.8 * noise_in(garden)

@@ -43,7 +43,8 @@ def test_scores_are_no_lower_than_recorded(benchmark, name, model, scale):
     assert_as_recorded(benchmark(name, model, scale).mean.hdanet, name, model, scale)
 
 
-@every_checkpoint
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("scale", [pytest.param(scale, marks=[pytest.mark.thorough] * (scale < 4)) for scale in SCALES])
 def test_pixel_sharp_input_gives_no_garbage_and_fits_fp16(model, scale):
     findings = stability.examine(checkpoints.load(checkpoints.locate(model, scale)))
     assert [fault for finding in findings for fault in finding.faults] == []

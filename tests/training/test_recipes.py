@@ -85,7 +85,7 @@ def test_the_estimator_learns(tmp_path, monkeypatch, seeded):
     folder, rng = fill(tmp_path / "pictures", 0), Random(0)
     for seed in range(3):
         scene(seed, 400, 400).save(folder / f"{seed}.png")
-    squares, traits = auto.make_examples(auto.gather(folder, folder, 2, rng), 400, rng)
+    squares, traits = auto.make_examples(auto.gather(folder, folder, folder, 2, rng), 400, rng)
     estimator, noise = auto.fit(squares[:300], traits[:300], 300, rng), Traits._fields.index("noise")
     served = Estimator({name: tensor.numpy() for name, tensor in estimator.state_dict().items()})
     guesses = [served.traits(unseen.float().numpy()).noise for unseen in squares[300:]]

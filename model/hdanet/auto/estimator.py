@@ -17,12 +17,16 @@ AMOUNTS = ("noise", "blur", "compression", "grain")
 
 Floats = NDArray[np.float32]
 
+BRIGHTNESS = np.full((2, 3, 4, 4), 1 / 48 / 16, np.float32)
+OFFSETS = np.array([0] * 22 + [0, -255 / 16], np.float32)
+"""Two fixed filters follow the 22 learnt ones: the distances from black and from white, where no noise can show."""
+
 
 class Estimator:
     """For a thumbnail, the number of calls into NumPy counts for more than the arithmetic."""
 
     def __init__(self, tensors: Tensors) -> None:
-        filters = tensors["filters"] - tensors["filters"].mean((2, 3), keepdims=True)
+        filters = np.concatenate([tensors["filters"] - tensors["filters"].mean((2, 3), keepdims=True), BRIGHTNESS])
         self._weights = {
             name.removesuffix(".weight"): np.moveaxis(weight, (0, 1), (-1, -2)).copy()
             for name, weight in (tensors | {"filters": filters}).items()
@@ -32,7 +36,8 @@ class Estimator:
 
     def traits(self, squares: Squares) -> Traits:
         """Of one picture."""
-        x = self._convolve(squares - 128, "filters", 2)
+        x = self._convolve(squares, "filters", 2)
+        x += OFFSETS
         np.abs(x, out=x)
         x += 1  # NumPy's log1p has no vector code before AVX-512
         np.log(x, out=x)

@@ -8,6 +8,7 @@ from hdanet.models import Choice
 FLAT = Choice(model="clean", reason="The picture is one flat colour.")
 HARSH_ON_RIBS = ("clean", "restore")  # the first draws false stripes, and the second sharpens the true ones
 UNSEEN = 0.6  # levels of noise or of compression
+TRACE = 0.2  # levels of noise, with which a picture does not get the benefit of the doubt
 NOISY = 1.3  # levels of noise, which `clean` would sharpen
 COARSE = 3.5  # levels of grain: `restore` leaves more in patches, and with less, `grain` smooths hair away
 COARSE_IF_HIDDEN = 5  # where texture covers the picture: it hides patches, and passes for grain
@@ -43,7 +44,7 @@ def choose(traits: Traits, squares: Squares) -> Choice:
     if traits.grain > COARSE_IF_HIDDEN or (traits.grain > COARSE and calmest(squares) < HIDING * traits.noise):
         return Choice(model="grain", reason=f"It has coarse grain of about {traits.grain:.0f} levels.")
     likely = traits.pristine > 0.45 and traits.noise < NOISY
-    if likely or (faultless and traits.pristine + traits.graphics / 4 > 0.12):
+    if likely or (faultless and traits.noise < TRACE and traits.pristine + traits.graphics / 4 > 0.12):
         return Choice(model="clean", reason="It shows no noise, blur or compression.")
     needs = {
         f"noise of about {traits.noise:.0f} levels": traits.noise / 3.5,

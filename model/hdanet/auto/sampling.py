@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
+from hdanet.auto import borders
 from hdanet.samples import peak
 from hdanet.types import Pixels
 
@@ -19,7 +20,13 @@ type Squares = NDArray[np.float32]
 
 
 def sample(colour: Pixels, alpha: Pixels | None = None, count: int | None = None) -> Squares:
-    """Squares from all over the picture, passing over flat ones. There are none if all of it is flat."""
+    """Squares from all over the picture, passing over flat ones and its border. There are none if all of it is flat."""
+    part = borders.inside(colour, alpha)
+    squares = _busy_squares(colour[part], None if alpha is None else alpha[part], count)
+    return squares if len(squares) or colour[part].shape == colour.shape else _busy_squares(colour, alpha, count)
+
+
+def _busy_squares(colour: Pixels, alpha: Pixels | None, count: int | None) -> Squares:
     count = count or min(MOST, max(FEWEST, colour[..., 0].size // PIXELS_PER_SQUARE))
     planes = [_at_least_a_square(plane) for plane in (colour, alpha) if plane is not None]
     found: list[Pixels] = []

@@ -1,4 +1,4 @@
-"""Trains the estimator behind `model=auto`: python -m hdanet.training.auto PHOTOGRAPHS DRAWINGS OUTPUT"""
+"""Trains the estimator behind `model=auto`: python -m hdanet.training.auto PHOTOGRAPHS SNAPSHOTS DRAWINGS OUTPUT"""
 
 import argparse
 import math
@@ -26,14 +26,13 @@ from hdanet.training.examples import Sources, make_example
 from hdanet.training.interfaces import SIDE, interface
 
 SQUARES, BATCH, RATE = 12, 64, 3e-3
-WEIGHTS = Traits(graphics=1, pristine=1, aliasing=0.5, noise=1.5, blur=4, compression=0.7, grain=1.5)  # in the loss
+WEIGHTS = Traits(graphics=1, pristine=1.5, aliasing=0.5, noise=1.5, blur=4, compression=0.7, grain=1.5)  # in the loss
 
 
-def gather(photographs: Path, drawings: Path, pages: int, rng: Random) -> Sources:
-    """Both folders hold lossless pictures of at least 384 pixels a side."""
-    photos, art = (
+def gather(photographs: Path, snapshots: Path, drawings: Path, pages: int, rng: Random) -> Sources:
+    photos, snaps, art = (
         [Image.open(path).convert(mode) for path in list_pictures(folder).pictures]
-        for folder, mode in ((photographs, "RGB"), (drawings, "RGBA"))
+        for folder, mode in ((photographs, "RGB"), (snapshots, "RGB"), (drawings, "RGBA"))
     )
     drawn = []
     for flags in (screens.FLAGS, ["--enable-lcd-text"]):  # the second has hinted text, as most desktops do
@@ -42,7 +41,7 @@ def gather(photographs: Path, drawings: Path, pages: int, rng: Random) -> Source
                 page = interface(rng, lambda: detailed(rng.choice(photos), SIDE, rng))
                 page = page if flags is screens.FLAGS else page.replace("geometricPrecision", "auto")
                 drawn.append(screens.Screen(render(page, 1), render(page, rng.choice([2, 2, 3]))))
-    return Sources(photos, art, drawn)
+    return Sources(photos, snaps, art, drawn)
 
 
 def make_examples(sources: Sources, count: int, rng: Random) -> tuple[Tensor, Tensor]:
@@ -78,9 +77,10 @@ def fit(
         batch = squares[chosen[:, None], torch.randperm(SQUARES)[: rng.choice([4, 6, 8, SQUARES])]]
         batch = batch.flip([axis for axis in (2, 3) if rng.random() < 0.5])
         outputs = estimator((batch.transpose(2, 3) if rng.random() < 0.5 else batch).contiguous().float())
+        amounts = torch.where(traits[chosen] > 0, outputs, outputs.relu())  # less than none counts as none
         losses = torch.where(
             is_amount,
-            F.smooth_l1_loss(outputs, traits[chosen].sqrt(), reduction="none", beta=0.2),
+            F.smooth_l1_loss(amounts, traits[chosen].sqrt(), reduction="none", beta=0.2),
             F.binary_cross_entropy_with_logits(outputs, traits[chosen].clamp(0, 1), reduction="none"),
         ).mean(0)
         optimiser.zero_grad()
@@ -100,13 +100,14 @@ def fit(
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("photographs", type=Path, help="a folder of sharp, lossless photographs")
+    parser.add_argument("snapshots", type=Path, help="a folder of ordinary photographs, with grass, sand and fur")
     parser.add_argument("drawings", type=Path, help="a folder of large cartoons and clip art")
     parser.add_argument("output", type=Path, help="the file to write, such as auto.safetensors")
     parser.add_argument("--examples", type=int, default=100_000)
     parser.add_argument("--steps", type=int, default=40_000)
     parser.add_argument("--from", dest="start", type=Path, help="an estimator to go on from, at half the rate")
     arguments, rng = parser.parse_args(), Random(0)
-    sources = gather(arguments.photographs, arguments.drawings, 2 + arguments.examples // 250, rng)
+    sources = gather(arguments.photographs, arguments.snapshots, arguments.drawings, 2 + arguments.examples // 250, rng)
     estimator = fit(*make_examples(sources, arguments.examples, rng), arguments.steps, rng, start=arguments.start)
     write_tensors(arguments.output, {name: t.contiguous() for name, t in estimator.state_dict().items()})
 
