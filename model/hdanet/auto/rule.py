@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from hdanet.auto.sampling import Squares, calmest
+from hdanet.auto.sampling import Squares, calmest, finest_detail
 from hdanet.models import Choice
 
 FLAT = Choice(model="clean", reason="The picture is one flat colour.")
@@ -13,6 +13,8 @@ NOISY = 1.3  # levels of noise, which `clean` would sharpen
 COARSE = 3.5  # levels of grain: `restore` leaves more in patches, and with less, `grain` smooths hair away
 COARSE_IF_HIDDEN = 5  # where texture covers the picture: it hides patches, and passes for grain
 HIDING = 1.5  # times the noise: if even the calmest part of a picture varies by more, texture covers it
+LIGHT = 3  # levels of noise: where more is seen, fine detail all over is likely to be noise too
+DROWNING = 2.5  # times the noise: such fine texture hides noise, and `restore` would erase it
 FEWEST_PIXELS = 40 * 40
 STRENGTH_STEP = 0.25  # few strengths, so that jobs share batches and prepared weights
 LEAST_STRENGTH = 0.5  # for less, `photo` does as well
@@ -46,8 +48,9 @@ def choose(traits: Traits, squares: Squares) -> Choice:
     likely = traits.pristine > 0.45 and traits.noise < NOISY
     if likely or (faultless and traits.noise < TRACE and traits.pristine + traits.graphics / 4 > 0.12):
         return Choice(model="clean", reason="It shows no noise, blur or compression.")
+    drowned = NOISY < traits.noise < LIGHT and finest_detail(squares) > DROWNING * traits.noise
     needs = {
-        f"noise of about {traits.noise:.0f} levels": traits.noise / 3.5,
+        f"noise of about {traits.noise:.0f} levels": 0 if drowned else traits.noise / 3.5,
         f"a blur of about {traits.blur:.1f} pixels": traits.blur / 0.65,
         "jagged edges": float(traits.aliasing > 0.5),
     }

@@ -46,6 +46,13 @@ def calmest(squares: Squares) -> float:
     return float(squares[..., 1].reshape(-1, 2, SIDE // 2, 2, SIDE // 2).std((2, 4)).min())
 
 
+def finest_detail(squares: Squares) -> float:
+    """The RMS of white noise with as much fine detail as 95% of the picture has, in blocks of 6×6 pixels."""
+    detail = np.diff(np.diff(squares[:, :31, :31, 1], axis=1), axis=2) / 2
+    powers = np.sort(np.square(detail).reshape(-1, 5, 6, 5, 6).sum((2, 4)), None) / 36
+    return float(np.sqrt(powers[len(powers) // 20]))
+
+
 def _at_least_a_square(plane: Pixels) -> Pixels:
     if min(plane.shape[:2]) >= SIDE:
         return plane
