@@ -66,6 +66,29 @@ def test_a_photograph_in_a_border_gets_a_model_that_suits_it(engine, photographs
     assert sum(model in SUITS[kind] for model in models) >= 17, models
 
 
+def on_a_lid(picture, angle):
+    sheet = matted(picture, 8, (235, 228, 205)).convert("RGBA").rotate(angle, Image.Resampling.BICUBIC, True)
+    lid = np.random.default_rng(0).normal(238, 1.2, (sheet.height + 60, sheet.width + 60, 3))
+    (page := Image.fromarray(lid.round().astype(np.uint8))).paste(sheet, (30, 30), sheet)
+    return page
+
+
+def above_text(picture):
+    page = ImageOps.expand(picture, (0, 0, 0, 60), "white")
+    ImageDraw.Draw(page).text(
+        (4, picture.height + 8), "Plate 12. A portrait, 1932\nCounty archive, box 7", "black", font_size=14
+    )
+    return page
+
+
+@pytest.mark.parametrize("name", ["oldphoto2", "oldphoto3", "frog", "dog", "painting"])
+def test_a_real_scan_on_a_page_is_cleaned(shared, engine, name):
+    scan = Image.open(shared / f"real/web/{name}.png").convert("RGB")
+    for page in (on_a_lid(scan, 0), on_a_lid(scan, 4), above_text(scan)):
+        choice = engine.chooser.choose([(np.asarray(page), None)])
+        assert (choice.model, choice.strength) in (("restore", 1), ("grain", None))
+
+
 @pytest.mark.parametrize("format", ["png", "jpeg"])
 def test_a_real_print_in_a_white_border_loses_its_texture(shared, tmp_path, format):
     scan = Image.open(shared / "real/web/oldphoto2.png").convert("RGB")

@@ -1,4 +1,4 @@
-"""Finds a picture inside a plain border. The border is clean and sharp, and would pass for part of a screenshot."""
+"""Finds a picture in its surround. That is clean and sharp, so it hides grain, and passes for part of a screenshot."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -6,33 +6,63 @@ from numpy.typing import NDArray
 from hdanet.samples import peak
 from hdanet.types import Pixels
 
-PLAIN = 2  # the levels by which a line of the border may vary
-INSET = 16  # past the last plain line come JPEG's ringing and the border's soft edge
+FLAT = 2  # the levels by which a whole line of a border may vary
+PLAIN = 4  # the levels by which neighbouring probes of paper, or of a scanner's lid, may differ
+INSET = 16  # past a border's last flat line come JPEG's ringing and its soft edge
 NARROWEST = 48  # pixels that must be left
-PROBES = 128  # along a line, so that the cost grows only with the picture's sides
+PROBES = 96  # along a line, about, so that the cost hardly grows with the picture
+SPACING = 3  # pixels between probes, at least, or coarse grain would look plain
+
+type Part = tuple[slice, slice]
+"""Rows and columns."""
 
 
-def inside(colour: Pixels, alpha: Pixels | None) -> tuple[slice, slice]:
-    """The rows and columns."""
-    planes = [plane for plane in (colour, alpha) if plane is not None]
-    return _span(planes), _span([plane.swapaxes(0, 1) for plane in planes])
+def inside_border(colour: Pixels, alpha: Pixels | None) -> Part:
+    """All but the flat lines along its sides."""
+    turned = colour.swapaxes(0, 1), None if alpha is None else alpha.swapaxes(0, 1)
+    return _between_flat_rows(colour, alpha), _between_flat_rows(*turned)
 
 
-def _span(planes: list[Pixels]) -> slice:
-    height, width, _ = planes[0].shape
-    if height < NARROWEST + INSET + 1:
+def middle_of_print(colour: Pixels, alpha: Pixels | None, *, on_a_page: bool) -> Part | None:
+    """Well inside a print that lies askew on a scanner's lid, in a mat, or above a caption.
+
+    That is the largest busy block, as a line of text is too low. Unless the picture is known to be a page,
+    nearly all of its outline must be plain.
+    """
+    if min(colour.shape[:2]) < 1.5 * NARROWEST:
+        return None
+    down, across = (max(SPACING, side // PROBES) for side in colour.shape[:2])
+    probes = _shown(colour, alpha, np.s_[::down, ::across])
+    outline = np.concatenate([probes[0], probes[:, -1], probes[-1, ::-1], probes[::-1, 0]])
+    if not on_a_page and (np.abs(np.diff(outline)) > PLAIN).mean() > 0.15:
+        return None
+    busy = np.abs(np.diff(probes)) > PLAIN
+    top, bottom = _middle_of_longest_run(busy.sum(1))
+    left, right = _middle_of_longest_run(busy[top:bottom].sum(0))
+    part = np.s_[top * down : bottom * down, left * across : right * across]
+    return part if min(colour[part].shape[:2]) >= NARROWEST else None
+
+
+def _between_flat_rows(colour: Pixels, alpha: Pixels | None) -> slice:
+    height, step = len(colour), -(-colour.shape[1] // PROBES)
+    if height <= NARROWEST + INSET or np.ptp(_shown(colour, alpha, np.s_[:: height - 1, ::step]), 1).min() > FLAT:
         return slice(None)
-    step = -(-width // PROBES)
-    if _is_busy(planes, slice(None, None, height - 1), step).all():
-        return slice(None)
-    busy = np.flatnonzero(_is_busy(planes, slice(None), step))
+    busy = np.flatnonzero(np.ptp(_shown(colour, alpha, np.s_[:, ::step]), 1) > FLAT)
     if not len(busy) or (room := busy[-1] + 1 - busy[0] - NARROWEST) < 0:
         return slice(None)
     inset = min(INSET, room // 2)
     return slice(busy[0] + inset if busy[0] else 0, busy[-1] + 1 - inset if busy[-1] < height - 1 else height)
 
 
-def _is_busy(planes: list[Pixels], rows: slice, step: int) -> NDArray[np.bool_]:
-    colour, *alpha = (plane[rows, ::step, min(1, plane.shape[2] - 1)] / (peak(plane) / 255) for plane in planes)
-    shown = (colour - 128) * alpha[0] / 255 if alpha else colour
-    return np.asarray(np.ptp(shown, 1) > PLAIN)
+def _middle_of_longest_run(counts: NDArray[np.int64]) -> tuple[int, int]:
+    gaps = np.flatnonzero(np.concatenate([[True], counts <= counts.max() / 5, [True]]))
+    longest = np.diff(gaps).argmax()
+    start, stop = int(gaps[longest]), int(gaps[longest + 1]) - 1
+    inset = (stop - start) // 6  # past the print's own border, and its corners if it is askew or oval
+    return start + inset, stop - inset
+
+
+def _shown(colour: Pixels, alpha: Pixels | None, part: Part) -> NDArray[np.float64]:
+    """Green on mid-grey, in 8-bit levels."""
+    green = colour[part][..., min(1, colour.shape[2] - 1)] / (peak(colour) / 255)
+    return green if alpha is None else 128 + (green - 128) * (alpha[part][..., 0] / peak(alpha))

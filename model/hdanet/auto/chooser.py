@@ -9,7 +9,7 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file
 
 from hdanet import checkpoints
-from hdanet.auto import rule, sampling
+from hdanet.auto import borders, rule, sampling
 from hdanet.auto.estimator import Estimator
 from hdanet.auto.ribs import is_ribbed
 from hdanet.errors import ConfigurationError
@@ -32,8 +32,17 @@ class Chooser:
         traits = self._estimator.traits(squares)
         if min(first[0].shape[:2]) < sampling.SIDE and first[0][..., 0].size < rule.FEWEST_PIXELS:
             return rule.choose_for_tiny(traits)
+        traits, squares = self._noisy_print(first, traits) or (traits, squares)
         choice = rule.choose(traits, squares)
         return rule.gentler(choice) if choice.model in rule.HARSH_ON_RIBS and is_ribbed(squares) else choice
+
+    def _noisy_print(self, frame: Planes, whole: rule.Traits) -> tuple[rule.Traits, sampling.Squares] | None:
+        """If the frame is a page with a noisy print on it, the print decides."""
+        part = borders.middle_of_print(*frame, on_a_page=whole.graphics > 0.5)
+        if part and len(squares := sampling.sample(*sampling.crop(*frame, part))):
+            traits = self._estimator.traits(squares)
+            return (traits, squares) if traits.noise > rule.LIGHT else None
+        return None
 
     @cached_property
     def _estimator(self) -> Estimator:

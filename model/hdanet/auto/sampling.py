@@ -21,9 +21,13 @@ type Squares = NDArray[np.float32]
 
 def sample(colour: Pixels, alpha: Pixels | None = None, count: int | None = None) -> Squares:
     """Squares from all over the picture, passing over flat ones and its border. There are none if all of it is flat."""
-    part = borders.inside(colour, alpha)
-    squares = _busy_squares(colour[part], None if alpha is None else alpha[part], count)
+    part = borders.inside_border(colour, alpha)
+    squares = _busy_squares(*crop(colour, alpha, part), count)
     return squares if len(squares) or colour[part].shape == colour.shape else _busy_squares(colour, alpha, count)
+
+
+def crop(colour: Pixels, alpha: Pixels | None, part: borders.Part) -> tuple[Pixels, Pixels | None]:
+    return colour[part], None if alpha is None else alpha[part]
 
 
 def _busy_squares(colour: Pixels, alpha: Pixels | None, count: int | None) -> Squares:
