@@ -30,7 +30,7 @@ parser = argparse.ArgumentParser(
 parser.add_argument("parts", nargs="*", default=PARTS, help="all of them by default")
 parser.add_argument("--sets", type=Path, default="../shared/benchmarks", help="holds Set5, Set14, B100 and Urban100")
 parser.add_argument("--camera", type=Path, default="../shared/real", help="holds */large: crops of camera pictures")
-parser.add_argument("--originals", type=Path, help="25 or more photographs for `auto`, in place of B100 and Urban100")
+parser.add_argument("--originals", type=Path, help="25 or more photographs to harm, in place of B100 and Urban100")
 parser.add_argument("--seed", type=int, default=0, help="chooses the photographs and the random sizes")
 args = parser.parse_args()
 if unknown := set(args.parts) - set(PARTS):

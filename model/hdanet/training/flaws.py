@@ -125,7 +125,8 @@ def mount(example: Example, rng: Random) -> None:
     mat = np.broadcast_to(np.array(colour, np.float32), example.image.shape)
     if not example.pristine and rng.random() < 0.25:  # the scanner's lid
         mat = degradations.add_noise(mat, rng.uniform(0.3, 2), rng)
-    example.image = mat + (example.image - mat) * np.asarray(window, np.float32)[..., None] / 255
+    shown = np.asarray(window)[..., None] / 255
+    example.image = (mat + (example.image - mat) * shown).astype(np.float32)
     if (example.noise > 3 or example.blur > 0.5) and rng.random() < 0.35:  # else it might be a screenshot
         _caption(example, rng)
 
