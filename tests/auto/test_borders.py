@@ -89,6 +89,15 @@ def test_a_real_scan_on_a_page_is_cleaned(shared, engine, name):
         assert (choice.model, choice.strength) in (("restore", 1), ("grain", None))
 
 
+def test_a_screenshot_with_a_grainy_photograph_in_it_is_still_a_screenshot(shared, engine):
+    page = Image.new("RGB", (300, 280), "white")
+    for row, top in enumerate(range(10, 260, 35)):
+        ImageDraw.Draw(page).rectangle((10, top, 290, top + 28), outline=(221,) * 3)
+        ImageDraw.Draw(page).text((16, top + 8), f"Order {100 + row} was shipped", "black", font_size=12)
+    page.paste(Image.open(shared / "real/web/oldphoto2.png").crop((0, 0, 150, 150)), (135, 60))
+    assert engine.chooser.choose([(np.asarray(page), None)]).model == "graphics"
+
+
 @pytest.mark.parametrize("format", ["png", "jpeg"])
 def test_a_real_print_in_a_white_border_loses_its_texture(shared, tmp_path, format):
     scan = Image.open(shared / "real/web/oldphoto2.png").convert("RGB")

@@ -12,6 +12,7 @@ INSET = 16  # past a border's last flat line come JPEG's ringing and its soft ed
 NARROWEST = 48  # pixels that must be left
 PROBES = 96  # along a line, about, so that the cost hardly grows with the picture
 SPACING = 3  # pixels between probes, at least, or coarse grain would look plain
+CAPTION = 0.125  # the most of a page's detail that lies outside its print: with more it is a screenshot
 
 type Part = tuple[slice, slice]
 """Rows and columns."""
@@ -23,23 +24,25 @@ def inside_border(colour: Pixels, alpha: Pixels | None) -> Part:
     return _between_flat_rows(colour, alpha), _between_flat_rows(*turned)
 
 
-def middle_of_print(colour: Pixels, alpha: Pixels | None, *, on_a_page: bool) -> Part | None:
+def middle_of_print(colour: Pixels, alpha: Pixels | None, *, drawn: bool) -> Part | None:
     """Well inside a print that lies askew on a scanner's lid, in a mat, or above a caption.
 
-    That is the largest busy block, as a line of text is too low. Unless the picture is known to be a page,
-    nearly all of its outline must be plain.
+    That is the largest busy block, as a line of text is too low. Either nearly all of the picture's outline is plain,
+    or it looks drawn for a screen and has little but that block on it.
     """
     if min(colour.shape[:2]) < 1.5 * NARROWEST:
         return None
     down, across = (max(SPACING, side // PROBES) for side in colour.shape[:2])
     probes = _shown(colour, alpha, np.s_[::down, ::across])
     outline = np.concatenate([probes[0], probes[:, -1], probes[-1, ::-1], probes[::-1, 0]])
-    if not on_a_page and (np.abs(np.diff(outline)) > PLAIN).mean() > 0.15:
+    if not drawn and (np.abs(np.diff(outline)) > PLAIN).mean() > 0.15:
         return None
     busy = np.abs(np.diff(probes)) > PLAIN
-    top, bottom = _middle_of_longest_run(busy.sum(1))
-    left, right = _middle_of_longest_run(busy[top:bottom].sum(0))
-    part = np.s_[top * down : bottom * down, left * across : right * across]
+    rows = _longest_run(busy.sum(1))
+    columns = _longest_run(busy[rows].sum(0))
+    if drawn and busy[rows, columns].sum() < (1 - CAPTION) * busy.sum():
+        return None
+    part = _middle(rows, down), _middle(columns, across)
     return part if min(colour[part].shape[:2]) >= NARROWEST else None
 
 
@@ -54,12 +57,16 @@ def _between_flat_rows(colour: Pixels, alpha: Pixels | None) -> slice:
     return slice(busy[0] + inset if busy[0] else 0, busy[-1] + 1 - inset if busy[-1] < height - 1 else height)
 
 
-def _middle_of_longest_run(counts: NDArray[np.int64]) -> tuple[int, int]:
+def _longest_run(counts: NDArray[np.int64]) -> slice:
     gaps = np.flatnonzero(np.concatenate([[True], counts <= counts.max() / 5, [True]]))
     longest = np.diff(gaps).argmax()
-    start, stop = int(gaps[longest]), int(gaps[longest + 1]) - 1
-    inset = (stop - start) // 6  # past the print's own border, and its corners if it is askew or oval
-    return start + inset, stop - inset
+    return slice(gaps[longest], gaps[longest + 1] - 1)
+
+
+def _middle(probes: slice, step: int) -> slice:
+    """In pixels, clear of a print's own border, and of its corners if it is askew or oval."""
+    inset = (probes.stop - probes.start) // 6
+    return slice((probes.start + inset) * step, (probes.stop - inset) * step)
 
 
 def _shown(colour: Pixels, alpha: Pixels | None, part: Part) -> NDArray[np.float64]:

@@ -38,7 +38,7 @@ class Chooser:
 
     def _noisy_print(self, frame: Planes, whole: rule.Traits) -> tuple[rule.Traits, sampling.Squares] | None:
         """If the frame is a page with a noisy print on it, the print decides."""
-        part = borders.middle_of_print(*frame, on_a_page=whole.graphics > 0.5)
+        part = borders.middle_of_print(*frame, drawn=whole.graphics > 0.5)
         if part and len(squares := sampling.sample(*sampling.crop(*frame, part))):
             traits = self._estimator.traits(squares)
             return (traits, squares) if traits.noise > rule.LIGHT else None
