@@ -9,7 +9,6 @@ import torch
 from benchmarks import auto, custom, encoders, gpu, host, interfaces, networks, options, quality, rivals, sizes
 from benchmarks.inputs import Inputs
 from hdanet.library import shared_engine
-from tests.known_pictures import photographs_in
 
 PARTS = {
     part.__name__: part
@@ -45,7 +44,7 @@ device = torch.cuda.get_device_name() if engine.device == "cuda" else torch.back
 print(
     f"{device}, {torch.get_num_threads()} cores, {engine.runner.precision}, torch {torch.__version__}, seed {args.seed}"
 )
-originals = photographs_in(*([args.originals] if args.originals else [args.sets / "B100", args.sets / "Urban100"]))
+originals = [args.originals] if args.originals else [args.sets / "B100", args.sets / "Urban100"]
 with tempfile.TemporaryDirectory() as folder:
     for name in args.parts:
         PARTS[name](Inputs(args.sets / "Urban100", args.camera, Path(folder), args.seed, originals))

@@ -6,14 +6,21 @@ from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageFilter
 
+from tests.known_pictures import photographs_in
+
 THUMBNAIL, VGA, FULL_HD, TWELVE_MEGAPIXELS = (128, 128), (640, 480), (1920, 1080), (4000, 3000)
 
 
 class Inputs:
     def __init__(self, photos: Path, camera: Path, folder: Path, seed: int, originals: list[Path]):
         self.photos, self.folder, self.seed = sorted(photos.iterdir()), folder, seed
-        self.originals = originals
+        self._originals = originals
         self._camera = sorted(camera.glob("*/large/*"))
+
+    @property
+    def originals(self):
+        """Listed on use, since most parts run without their folders."""
+        return photographs_in(*self._originals)
 
     def random_sizes(self, count):
         rng = random.Random(self.seed)
