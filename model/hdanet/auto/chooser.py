@@ -41,7 +41,7 @@ class Chooser:
         part = borders.middle_of_print(*frame, drawn=whole.graphics > 0.5)
         if part and len(squares := sampling.sample(*sampling.crop(*frame, part))):
             traits = self._estimator.traits(squares)
-            return (traits, squares) if traits.noise > rule.LIGHT else None
+            return (traits, squares) if traits.noise > rule.NOISY_PRINT else None
         return None
 
     @cached_property

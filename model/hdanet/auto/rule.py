@@ -14,6 +14,7 @@ COARSE = 3.5  # levels of grain: `restore` leaves more in patches, and with less
 COARSE_IF_HIDDEN = 5  # where texture covers the picture: it hides patches, and passes for grain
 HIDING = 1.5  # times the noise: if even the calmest part of a picture varies by more, texture covers it
 LIGHT = 3  # levels of noise: where more is seen, fine detail all over is likely to be noise too
+NOISY_PRINT = 3  # levels of noise, from which a print decides for the page that it is on
 DROWNING = 2.5  # times the noise: such fine texture hides noise, and `restore` would erase it
 FEWEST_PIXELS = 40 * 40
 STRENGTH_STEP = 0.25  # few strengths, so that jobs share batches and prepared weights
